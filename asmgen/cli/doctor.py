@@ -1,5 +1,6 @@
 """`asmgen doctor`: what will run where, and how to mend what is missing."""
 
+import argparse
 import difflib
 import os
 import platform
@@ -19,7 +20,11 @@ from asmgen.plugin.registry import RENDERER_NAME
 from asmgen.plugin.simulated import SimulatedDevice
 
 
-def doctor() -> int:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """It takes none."""
+
+
+def run(options: argparse.Namespace) -> int:
     """Print the findings. The status is 1 if one of them stops a script from using us."""
     sections = {"Installation": [*versions(), _start_up_hook(), _c_compiler()]}
     for name in registry.target_names():

@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from importlib.metadata import version
 
 from asmgen.errors import AsmgenError
@@ -11,41 +12,36 @@ from asmgen.plugin.registry import check_tinygrad_version
 COULD_NOT_RUN = 2
 INTERRUPTED = 130
 
-
-def _doctor(options: argparse.Namespace) -> int:
-    from asmgen.cli.doctor import doctor
-
-    return doctor()
-
-
-def _selftest(options: argparse.Namespace) -> int:
-    from asmgen.cli.selftest import selftest
-
-    return selftest(options.checks)
+# Each is a module of this package, with `add_arguments(parser)` and `run(options)`.
+_COMMANDS = {
+    "doctor": "say what will run where, and how to mend what is missing",
+    "selftest": "check the device that DEV or DEVICE selects against NumPy",
+    "compare": "run each kernel of a script beside its reference C",
+    "explain": "show each stage on the way from a script's kernels to their assembly",
+    "export": "compile a model ahead of time into a folder",
+}
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="asmgen", description="A tinygrad back end that compiles straight to GPU assembly."
     )
     parser.add_argument("--version", action="version", version=f"asmgen {version('asmgen')}")
     commands = parser.add_subparsers(required=True, metavar="command")
-
-    summary = "say what will run where, and how to mend what is missing"
-    commands.add_parser("doctor", help=summary, description=summary).set_defaults(run=_doctor)
-
-    summary = "check the device that DEV or DEVICE selects against NumPy"
-    selftest = commands.add_parser("selftest", help=summary, description=summary)
-    selftest.add_argument("checks", nargs="*", help="run only the checks with these in their names")
-    selftest.set_defaults(run=_selftest)
-    return parser
+    for name, summary in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if name in arguments[:1]:
+            check_tinygrad_version()
+            module = import_module(f"asmgen.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    return parser.parse_args(arguments)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """The exit status is 0 if all is well, 1 for a finding, and 2 if the command could not run."""
-    options = _parser().parse_args(arguments)
     try:
-        check_tinygrad_version()
+        options = _parse(sys.argv[1:] if arguments is None else arguments)
         status: int = options.run(options)
     except AsmgenError as error:
         print(f"asmgen: {error}", file=sys.stderr)

@@ -1,5 +1,6 @@
 """`asmgen selftest`: check the present device against NumPy, and print a report to paste."""
 
+import argparse
 import os
 import textwrap
 import time
@@ -16,6 +17,14 @@ from asmgen.plugin.backend import Backend, Finding
 _MOST_LINES_OF_A_FAILURE = 14
 # The variables that change the code that is generated, beside ours.
 _TINYGRAD_VARIABLES = ("BEAM", "NOOPT", "NOLOCALS", "TC", "ALLOW_TF32", "JIT", "TRANSCENDENTAL")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("checks", nargs="*", help="run only the checks with these in their names")
+
+
+def run(options: argparse.Namespace) -> int:
+    return selftest(options.checks)
 
 
 def selftest(name_parts: Sequence[str] = ()) -> int:
