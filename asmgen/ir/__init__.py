@@ -5,7 +5,7 @@ open a region and `end_loop` and `end_if` close it. Until register allocation ea
 written once (static single assignment), and a `phi` joins the values that meet at a label.
 """
 
-from asmgen.ir.instruction import Access, AssemblyInstruction, Label, MatrixShape
+from asmgen.ir.instruction import Access, AssemblyInstruction, Label, MatrixShape, Reason
 from asmgen.ir.kernel import Buffer, Kernel, Parameter, Space
 from asmgen.ir.ops import Opcode
 from asmgen.ir.types import BOOL, F16, F32, F64, I32, I64, Type
@@ -28,6 +28,7 @@ __all__ = [
     "Opcode",
     "Operand",
     "Parameter",
+    "Reason",
     "Register",
     "Space",
     "Type",

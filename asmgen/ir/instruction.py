@@ -67,6 +67,13 @@ class MatrixShape(NamedTuple):
         return f"m{self.m}n{self.n}k{self.k}"
 
 
+class Reason(NamedTuple):
+    """Why a pass added an instruction, for a reader. `causes` are the instructions to blame."""
+
+    text: str
+    causes: tuple[AssemblyInstruction, ...] = ()
+
+
 class AssemblyInstruction:
     """`outputs = op(inputs)`, in the lanes where `predicate` is true.
 
@@ -116,6 +123,6 @@ class AssemblyInstruction:
         text = f"{self.op} {', '.join(map(repr, self.inputs))}".rstrip()
         if self.outputs:
             text = f"{', '.join(map(repr, self.outputs))}: {self.outputs[0].type} = {text}"
-        if self.detail is not None:
+        if self.detail is not None and not isinstance(self.detail, Reason):
             text += f" [{self.detail}]"
         return text if self.predicate is None else f"{text} if {self.predicate}"

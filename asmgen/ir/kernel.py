@@ -68,6 +68,10 @@ class Kernel:
     # After allocation: how many registers of each file are in use, and how many slots for spills.
     register_counts: dict[str, int] = field(default_factory=dict)
     spill_counts: dict[str, int] = field(default_factory=dict)
+    # Wishes that the allocator grants where it can: registers that would gain from one number; and
+    # for a register, a group and a side, where the two sides of a group want opposite parities.
+    affinities: list[tuple[Register, Register]] = field(default_factory=list)
+    parities: dict[Register, tuple[int, int]] = field(default_factory=dict)
     _serial: int = 0
     _constants: dict[tuple[Type, int], Constant] = field(default_factory=dict)
     _label_counts: dict[str, int] = field(default_factory=dict)

@@ -16,6 +16,7 @@ from asmgen.plugin.launch import LaunchLimits, Shape
 
 if TYPE_CHECKING:
     from asmgen.simulator.memory import Memory
+    from asmgen.vendor import VendorTools
 
 SIMULATOR_INTERFACE = "SIM"
 
@@ -85,6 +86,14 @@ class Backend(ABC):
         A buffer past the end of the result needs only the alignment of its elements.
         """
         return ()
+
+    def encodings(self, binary: bytes) -> Sequence[bytes]:
+        """Each instruction's machine code, in order. A target whose binary is text has none."""
+        return ()
+
+    def vendor_tools(self, chip: str) -> VendorTools | None:
+        """The way to the vendor's own compiler for `chip`, if there is one."""
+        return None
 
     def find_gpus(self) -> list[str]:
         """Describe each GPU. One that is present but does not work must raise an error."""

@@ -1,5 +1,7 @@
 """The PTX target as the plugin sees it. Imports are late, so each use loads only what it needs."""
 
+from typing import TYPE_CHECKING
+
 from tinygrad.device import Compiled
 from tinygrad.helpers import Target
 from tinygrad.renderer import Renderer
@@ -9,6 +11,9 @@ from asmgen.plugin.backend import Backend, Finding, SimulatedKernel
 from asmgen.plugin.launch import LaunchLimits
 from asmgen_targets.ptx.chips import CHIPS, DEFAULT_CHIP, MAX_BLOCK, MAX_GRID, MAX_THREADS_PER_BLOCK
 from asmgen_targets.ptx.runtime import discovery, listing
+
+if TYPE_CHECKING:
+    from asmgen.vendor import VendorTools
 
 
 class PTXBackend(Backend):
@@ -38,6 +43,11 @@ class PTXBackend(Backend):
 
     def parameter_alignments(self, assembly: str) -> list[int]:
         return listing.parameter_alignments(assembly)
+
+    def vendor_tools(self, chip: str) -> "VendorTools":
+        from asmgen_targets.ptx.vendor import NVIDIATools
+
+        return NVIDIATools(chip)
 
     def find_gpus(self) -> list[str]:
         return [f"{gpu.name} (sm_{gpu.capability})" for gpu in discovery.find_gpus()]

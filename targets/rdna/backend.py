@@ -1,5 +1,8 @@
 """The RDNA target as the plugin sees it. Imports are late, so each use loads only what it needs."""
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 from tinygrad.device import Compiled
 from tinygrad.helpers import Target
 from tinygrad.renderer import Renderer
@@ -14,6 +17,9 @@ from asmgen_targets.rdna.chips import (
     find_chip,
 )
 from asmgen_targets.rdna.runtime import discovery
+
+if TYPE_CHECKING:
+    from asmgen.vendor import VendorTools
 
 
 class RDNABackend(Backend):
@@ -39,6 +45,16 @@ class RDNABackend(Backend):
         from asmgen_targets.rdna.assembler.header import buffer_alignments
 
         return buffer_alignments(assembly)
+
+    def encodings(self, binary: bytes) -> Sequence[bytes]:
+        from asmgen_targets.rdna.inspection import encodings
+
+        return encodings(binary)
+
+    def vendor_tools(self, chip: str) -> "VendorTools":
+        from asmgen_targets.rdna.vendor import AMDTools
+
+        return AMDTools(chip)
 
     def find_gpus(self) -> list[str]:
         return [card.description for card in discovery.find_cards()]

@@ -45,6 +45,7 @@ def pytorch_logits(pixels):
         return model(torch.from_numpy(pixels)).logits.numpy()
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("each_target", "no_compiled_kernels")
 def test_matches_pytorch(tmp_path, capsys):
     pixels = prepare(draw_clock())

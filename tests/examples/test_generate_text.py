@@ -31,6 +31,7 @@ def pytorch_generation():
     return tokens[:-COUNT], tokens[-COUNT:], np.concatenate(result.logits), tokenizer
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("each_instruction_set", "no_compiled_kernels")
 def test_matches_pytorch(tmp_path, capsys):
     prompt, right_tokens, right_logits, tokenizer = pytorch_generation()

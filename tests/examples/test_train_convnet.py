@@ -35,6 +35,7 @@ def test_loss_falls():
     learned(result.stdout)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chip", ["gfx1100", "gfx1201"])
 def test_rdna_learns_the_same_with_spills(chip, monkeypatch, capsys):
     runs = []
