@@ -1,0 +1,1 @@
+"""Ahead-of-time export: a model as a folder of kernels, weights and launches."""
