@@ -1,0 +1,105 @@
+"""AMD's compiler, which is LLVM, and the figures of a code object. llvmlite is all that it needs."""
+
+import functools
+import re
+from collections.abc import Iterator
+from typing import Any
+from unittest import mock
+
+from tinygrad.device import Compiler
+from tinygrad.helpers import Target
+from tinygrad.renderer import Renderer
+
+from asmgen.errors import CompileError
+from asmgen.vendor import MachineCode, Occupancy
+from asmgen_targets.rdna.binary import Instruction, read_code_object
+from asmgen_targets.rdna.chips import MAX_WAVES_PER_SIMD, find_chip
+
+# Waits, no-ops and hints to the scheduler.
+NO_WORK = re.compile("s_nop|s_delay_alu|s_clause|s_wait|s_set_inst_prefetch|s_sendmsg")
+
+
+class AMDTools:
+    compiler_name = "LLVM"
+    source_language = "LLVM IR"
+
+    def __init__(self, chip: str) -> None:
+        self.chip = find_chip(chip)
+
+    def renderer(self) -> Renderer:
+        return _llvm_renderer(self.chip.name)
+
+    def inspect(self, binary: bytes) -> MachineCode:
+        kernel = read_code_object(binary)
+        code = kernel.instructions()
+        while code and code[-1].mnemonic in ("s_code_end", "s_nop"):
+            code.pop()
+        registers = kernel.descriptor.vgprs
+        return MachineCode(
+            listing="".join(f"{line}\n" for line in _lines(code)),
+            instructions=sum(not NO_WORK.match(each.mnemonic) for each in code),
+            registers=registers,
+            spills=kernel.descriptor.scratch_bytes > 0,
+            occupancy=self.occupancy(registers),
+        )
+
+    def occupancy(self, registers: int) -> Occupancy:
+        return Occupancy(self.chip.waves(registers), MAX_WAVES_PER_SIMD, "SIMD")
+
+
+def _lines(code: list[Instruction]) -> Iterator[str]:
+    targets = sorted({each.target for each in code if each.target is not None})
+    labels = {address: f".L{number}" for number, address in enumerate(targets)}
+    for each in code:
+        if each.address in labels:
+            yield f"{labels[each.address]}:"
+        if each.target is not None and "branch" in each.mnemonic:
+            yield f"    {each.mnemonic} {labels[each.target]}"
+        else:
+            yield f"    {each}"
+
+
+class LLVMLiteCompiler(Compiler):
+    """What tinygrad's AMDLLVMCompiler does, without a system LLVM."""
+
+    def __init__(self, chip: str) -> None:
+        super().__init__()
+        self.chip = chip
+
+    def compile(self, src: str) -> bytes:
+        machine, module = self._optimised(src)
+        return bytes(machine.emit_object(module))
+
+    def assembly(self, src: str) -> str:
+        machine, module = self._optimised(src)
+        return str(machine.emit_assembly(module))
+
+    def _optimised(self, src: str) -> tuple[Any, Any]:
+        import llvmlite.binding as llvm
+
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
+        target = llvm.Target.from_triple("amdgcn-amd-amdhsa")
+        machine = target.create_target_machine(
+            cpu=self.chip, features="+cumode", reloc="pic", codemodel="default"
+        )
+        try:
+            module = llvm.parse_assembly(src, llvm.create_context())
+            module.verify()
+        except RuntimeError as error:
+            raise CompileError(f"LLVM refused the kernel: {error}") from None
+        module.triple = target.triple
+        module.data_layout = str(machine.target_data)
+        builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2))
+        builder.getModulePassManager().run(module, builder)
+        return machine, module
+
+
+@functools.cache
+def _llvm_renderer(chip: str) -> Renderer:
+    from tinygrad.renderer.llvmir import AMDLLVMRenderer
+    from tinygrad.runtime.support import compiler_llvm
+
+    # The renderer makes its compiler amid much else, and takes none from outside.
+    with mock.patch.object(compiler_llvm, "AMDLLVMCompiler", LLVMLiteCompiler):
+        return AMDLLVMRenderer(Target("AMD", arch=chip))
