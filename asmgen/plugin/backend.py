@@ -15,6 +15,7 @@ from asmgen.errors import ConfigurationError
 from asmgen.plugin.launch import LaunchLimits, Shape
 
 if TYPE_CHECKING:
+    from asmgen.aot.hosts.driver import HostDriver
     from asmgen.simulator.memory import Memory
     from asmgen.vendor import VendorTools
 
@@ -93,6 +94,10 @@ class Backend(ABC):
 
     def vendor_tools(self, chip: str) -> VendorTools | None:
         """The way to the vendor's own compiler for `chip`, if there is one."""
+        return None
+
+    def host_driver(self) -> HostDriver | None:
+        """The C that reaches this target's GPUs in an export's host, if there is any."""
         return None
 
     def find_gpus(self) -> list[str]:

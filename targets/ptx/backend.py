@@ -13,6 +13,7 @@ from asmgen_targets.ptx.chips import CHIPS, DEFAULT_CHIP, MAX_BLOCK, MAX_GRID, M
 from asmgen_targets.ptx.runtime import discovery, listing
 
 if TYPE_CHECKING:
+    from asmgen.aot.hosts.driver import HostDriver
     from asmgen.vendor import VendorTools
 
 
@@ -48,6 +49,11 @@ class PTXBackend(Backend):
         from asmgen_targets.ptx.vendor import NVIDIATools
 
         return NVIDIATools(chip)
+
+    def host_driver(self) -> "HostDriver":
+        from asmgen_targets.ptx.host import DRIVER
+
+        return DRIVER
 
     def find_gpus(self) -> list[str]:
         return [f"{gpu.name} (sm_{gpu.capability})" for gpu in discovery.find_gpus()]

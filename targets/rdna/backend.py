@@ -19,6 +19,7 @@ from asmgen_targets.rdna.chips import (
 from asmgen_targets.rdna.runtime import discovery
 
 if TYPE_CHECKING:
+    from asmgen.aot.hosts.driver import HostDriver
     from asmgen.vendor import VendorTools
 
 
@@ -55,6 +56,11 @@ class RDNABackend(Backend):
         from asmgen_targets.rdna.vendor import AMDTools
 
         return AMDTools(chip)
+
+    def host_driver(self) -> "HostDriver":
+        from asmgen_targets.rdna.host import DRIVER
+
+        return DRIVER
 
     def find_gpus(self) -> list[str]:
         return [card.description for card in discovery.find_cards()]
