@@ -88,6 +88,14 @@ class Backend(ABC):
         """
         return ()
 
+    def binary_chip(self, binary: bytes) -> str | None:
+        """The chip that a compiled kernel is for, if it says."""
+        return None
+
+    def can_run(self, code_chip: str, chip: str) -> bool:
+        """Whether `chip` runs code that was made for `code_chip`."""
+        return code_chip == chip
+
     def encodings(self, binary: bytes) -> Sequence[bytes]:
         """Each instruction's machine code, in order. A target whose binary is text has none."""
         return ()

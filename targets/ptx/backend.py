@@ -9,7 +9,14 @@ from tinygrad.renderer import Renderer
 from asmgen.errors import CompileError
 from asmgen.plugin.backend import Backend, Finding, SimulatedKernel
 from asmgen.plugin.launch import LaunchLimits
-from asmgen_targets.ptx.chips import CHIPS, DEFAULT_CHIP, MAX_BLOCK, MAX_GRID, MAX_THREADS_PER_BLOCK
+from asmgen_targets.ptx.chips import (
+    CHIPS,
+    DEFAULT_CHIP,
+    MAX_BLOCK,
+    MAX_GRID,
+    MAX_THREADS_PER_BLOCK,
+    find_chip,
+)
 from asmgen_targets.ptx.runtime import discovery, listing
 
 if TYPE_CHECKING:
@@ -44,6 +51,13 @@ class PTXBackend(Backend):
 
     def parameter_alignments(self, assembly: str) -> list[int]:
         return listing.parameter_alignments(assembly)
+
+    def binary_chip(self, binary: bytes) -> str | None:
+        return listing.target_chip(binary.decode(errors="replace"))
+
+    def can_run(self, code_chip: str, chip: str) -> bool:
+        # The driver compiles PTX for any chip that is no older than its target.
+        return find_chip(code_chip).capability <= find_chip(chip).capability
 
     def vendor_tools(self, chip: str) -> "VendorTools":
         from asmgen_targets.ptx.vendor import NVIDIATools

@@ -47,6 +47,11 @@ class RDNABackend(Backend):
 
         return buffer_alignments(assembly)
 
+    def binary_chip(self, binary: bytes) -> str:
+        from asmgen_targets.rdna.binary import read_code_object
+
+        return read_code_object(binary).chip.name
+
     def encodings(self, binary: bytes) -> Sequence[bytes]:
         from asmgen_targets.rdna.inspection import encodings
 

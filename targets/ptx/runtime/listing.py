@@ -5,6 +5,7 @@ import re
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _PARAMETER_LIST = re.compile(r"\.entry\s+[^\s(]+\s*\(([^)]*)\)")
 _POINTER_ALIGNMENT = re.compile(r"\.ptr\b.*?\.align\s+(\d+)", re.DOTALL)
+_TARGET = re.compile(r"\.target\s+(sm_\w+)")
 _LINE_NUMBER = re.compile(r"\bline (\d+)")
 _MOST_QUOTED_LINES = 10
 
@@ -16,6 +17,12 @@ def parameter_alignments(text: str) -> list[int]:
         return []
     stated = map(_POINTER_ALIGNMENT.search, parameters[1].split(","))
     return [int(match[1]) if match else 1 for match in stated]
+
+
+def target_chip(text: str) -> str | None:
+    """The chip of the `.target` directive."""
+    target = _TARGET.search(_COMMENT.sub(" ", text))
+    return target[1] if target else None
 
 
 def explain_log(log: str, text: str) -> str:
