@@ -63,6 +63,8 @@ class Backend(ABC):
     host_devices: tuple[str, ...] = ()
     # Ways to reach a GPU, as in DEV=<interface>+<name>.
     gpu_interfaces: tuple[str, ...] = ()
+    # How the name of a file of its assembly ends.
+    assembly_suffix = ".s"
     # The environment variables that change the code. Each holds a whole number.
     code_variables: tuple[str, ...] = ("ASMGEN_FAST_MATH", "ASMGEN_MAX_REGISTERS")
 
@@ -95,6 +97,10 @@ class Backend(ABC):
     def can_run(self, code_chip: str, chip: str) -> bool:
         """Whether `chip` runs code that was made for `code_chip`."""
         return code_chip == chip
+
+    def broken_rules(self, binary: bytes) -> list[str]:
+        """A report for each of the hardware's rules that a kernel breaks, with its line."""
+        return []
 
     def encodings(self, binary: bytes) -> Sequence[bytes]:
         """Each instruction's machine code, in order. A target whose binary is text has none."""

@@ -30,6 +30,7 @@ class PTXBackend(Backend):
     limits = LaunchLimits(MAX_GRID, MAX_BLOCK, MAX_THREADS_PER_BLOCK)
     host_devices = ("CUDA", "NV")
     gpu_interfaces = ("PYCUDA", "CUDA")
+    assembly_suffix = ".ptx"
 
     def make_renderer(self, target: Target) -> Renderer:
         from asmgen_targets.ptx.renderer import ASMGENRenderer

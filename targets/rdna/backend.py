@@ -52,6 +52,11 @@ class RDNABackend(Backend):
 
         return read_code_object(binary).chip.name
 
+    def broken_rules(self, binary: bytes) -> list[str]:
+        from asmgen_targets.rdna.runtime.compiler import broken_rules
+
+        return broken_rules(binary)
+
     def encodings(self, binary: bytes) -> Sequence[bytes]:
         from asmgen_targets.rdna.inspection import encodings
 
