@@ -102,7 +102,17 @@ def _multiply(builder: Builder, instruction: AssemblyInstruction) -> Operand | N
     a, b = instruction.inputs
     if isinstance(a, Constant) and isinstance(b, Constant):
         return builder.kernel.constant(a.type, a.value * b.value)
-    return a if b.low == b.high == 1 else None
+    if b.low == b.high == 1:
+        return a
+    # A bool as a number, times anything, is a choice between that and 0.
+    for flag, factor in ((a, b), (b, a)):
+        choice = flag.definition
+        if choice is not None and choice.op is ops.SELECT and flag.low == 0 and flag.high == 1:
+            condition, *values = choice.inputs
+            if all(isinstance(value, Constant) for value in values):
+                products = (factor if value.low else value for value in values)
+                return builder.emit(ops.SELECT, a.type, condition, *products)
+    return None
 
 
 def _shift(builder: Builder, instruction: AssemblyInstruction) -> Operand | None:

@@ -65,7 +65,8 @@ def _groups(kernel: Kernel) -> list[_Group]:
             others.clear()
         # A fallback in a register might not be ready further up.
         is_ready = op is ops.STORE or all(isinstance(x, Constant) for x in instruction.inputs[1:])
-        if access.buffer.volatile or access.bits < 32 or not is_ready:
+        # Halves travel two to a word. Narrow integers would each need an instruction to part them.
+        if access.buffer.volatile or access.bits < value.type.bits or not is_ready:
             if op is ops.STORE:
                 others.clear()
             continue
@@ -83,7 +84,7 @@ def _longest_run(group: _Group, machine: Machine) -> _Group:
     """The accesses at the start of `group` that make the widest one that the target has."""
     first = group[0].access
     best, size = 1, _size(group[0])
-    for count, following in enumerate(group[1:4], 2):
+    for count, following in enumerate(group[1:8], 2):
         if (
             following.access.offset != first.offset + size
             or size + _size(following) > WIDEST_ACCESS
@@ -91,7 +92,7 @@ def _longest_run(group: _Group, machine: Machine) -> _Group:
             break
         size += _size(following)
         alignment = machine.access_alignment(first.buffer.space, size)
-        if alignment is not None and first.alignment % alignment == 0:
+        if size % 4 == 0 and alignment is not None and first.alignment % alignment == 0:
             best = count
     return group[:best]
 

@@ -9,4 +9,6 @@ simulated   the tinygrad device around a simulator
 launch      arguments and limits of a launch
 alignment   keeps misaligned views away from wide accesses
 caches      keeps tinygrad's caches true to our settings
+programs    names kernels, and puts edited ones in their place
+origins     names the UOps behind a fault in the simulator
 """

@@ -166,3 +166,34 @@ def test_an_accumulator_that_nobody_reads_is_removed():
     with program.loop(program.scalar(3, 1, 9)):
         program.store(total, 0, alu(Ops.XOR, program.load(total, 0), x))
     assert not {"xor", "read"} & set(operations(program))
+
+
+def test_a_bool_times_a_number_is_a_choice():
+    a = np.int32([-7, 0, 3, 2**31 - 1])
+    program, x = over(a)
+    flag = cast(alu(Ops.CMPLT, x, 1), dtypes.int32)
+    outputs = [program.output(alu(Ops.MUL, *pair)) for pair in ((flag, -9), (x, flag))]
+    assert not re.search(r"mul (%\d+, -9|%\d+, %\d+)", program.stage("simplify"))
+    results = program.run()
+    assert_array_equal(results[outputs[0]], (a < 1) * -9)
+    assert_array_equal(results[outputs[1]], (a < 1) * a)
+
+
+@pytest.mark.parametrize(("first", "count", "reads"), [(0, 8, 1), (0, 3, 2), (1, 3, 2), (1, 2, 2)])
+@pytest.mark.parametrize("is_masked", [False, True])
+def test_halves_are_joined_in_whole_words(first, count, reads, is_masked):
+    halves = np.arange(1, 33, dtype=np.float16)
+    program = Program(4)
+    source, copy = program.buffer(halves), program.buffer(np.zeros_like(halves))
+    row = alu(Ops.MUL, program.thread, 8)
+    places = [alu(Ops.ADD, row, first + step) for step in range(count)]
+    gate = alu(Ops.CMPLT, program.thread, 3) if is_masked else None
+    values = [program.load(source, place, gate, -1) for place in places]
+    for place, value in zip(places, values[::-1], strict=True):
+        program.store(copy, place, value)
+    assert operations(program).count("read") == operations(program).count("store") == reads
+    expected = np.zeros((4, 8), np.float16)
+    expected[:, first : first + count] = halves.reshape(4, 8)[:, first : first + count][:, ::-1]
+    if is_masked:
+        expected[3, first : first + count] = -1
+    assert_array_equal(program.run()[copy], expected.ravel())
