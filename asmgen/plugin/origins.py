@@ -7,7 +7,6 @@ asked. That costs the kernels that do not fault nothing.
 from tinygrad.codegen import to_program_cache
 from tinygrad.uop.ops import UOp
 
-from asmgen.errors import SimulatorFaultError
 from asmgen.ir import ops
 from asmgen.plugin.backend import Backend
 from asmgen.plugin.registry import RENDERER_NAME
@@ -18,14 +17,11 @@ from asmgen.simulator.faults import ThreadFaultError
 _LABELS = (ops.LOOP, ops.END_IF)
 
 
-def with_origins(fault: ThreadFaultError, backend: Backend, binary: bytes) -> SimulatorFaultError:
+def with_origins(fault: ThreadFaultError, backend: Backend, binary: bytes) -> ThreadFaultError:
     """The fault with a UOp under each instruction, if we compiled `binary`."""
-    origins, lines = _origins(backend, binary), [fault.heading]
-    for text, position in fault.quotations:
-        lines.append(text)
-        if position in origins:
-            lines.append(f"  from {origins[position]}")
-    return SimulatorFaultError("\n  ".join(lines))
+    origins = _origins(backend, binary)
+    quotations = [each._replace(origin=origins.get(each.position)) for each in fault.quotations]
+    return type(fault)(fault.heading, quotations)
 
 
 def _origins(backend: Backend, binary: bytes) -> dict[int | None, str]:

@@ -10,7 +10,17 @@ import heapq
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from asmgen.simulator.program import Assign, Ballot, Block, Load, Space, Statement, Store, Watch
+from asmgen.simulator.program import (
+    Assign,
+    Ballot,
+    Block,
+    Load,
+    Record,
+    Space,
+    Statement,
+    Store,
+    Watch,
+)
 from asmgen.simulator.values import Value, Variable
 
 VARYING = 1
@@ -90,6 +100,8 @@ def _targets_and_operands(statement: Statement) -> tuple[tuple[Variable, ...], t
             return (statement.target,), ()
         case Watch():
             return (), (statement.phase, statement.address, statement.data)
+        case Record():
+            return (), (statement.value,)
     return (), ()
 
 

@@ -15,6 +15,7 @@ from asmgen.simulator.access import Access, access_symbol
 from asmgen.simulator.analysis import VARYING, Facts, most_live, pointer_fact, sole_pointer
 from asmgen.simulator.divergence import vectorise
 from asmgen.simulator.host import ENTRY, Unit
+from asmgen.simulator.log import record_symbol
 from asmgen.simulator.monitor import watch_symbol
 from asmgen.simulator.program import (
     ACTIVE,
@@ -29,6 +30,7 @@ from asmgen.simulator.program import (
     Block,
     Load,
     Program,
+    Record,
     Space,
     Statement,
     Store,
@@ -36,6 +38,7 @@ from asmgen.simulator.program import (
     Watch,
 )
 from asmgen.simulator.scheduler import Region, Worker
+from asmgen.simulator.trace import WARP_SIZE
 from asmgen.simulator.values import TRUE, Value, Variable, compare, intrinsic
 from asmgen.simulator.writer import Term, Writer
 
@@ -50,6 +53,8 @@ class Needs(NamedTuple):
     # The room for one vector's variables while it waits at a barrier.
     state_bytes: int
     statements: int
+    # A bit for each pointer argument through which the kernel may store.
+    written_pointers: int
 
 
 class _Input(NamedTuple):
@@ -125,14 +130,22 @@ class _KernelWriter(Writer):
                 f"{slot} = alloca {self.type_of(variable.bits, varying)}"
                 for (variable, varying), slot in self.slots.items()
             ),
-            f"%operands = alloca [{3 * self.lanes} x i64]",
+            f"%operands = alloca [{max(3 * self.lanes, WARP_SIZE)} x i64]",
             "switch i32 %place, label %block0 [",
             *(f"i32 {place}, label %{label}" for place, label in places),
             "]",
         ]
         text = self.function(f"i32 {ENTRY}(ptr %worker, ptr %table, ptr %state, i32 %place)")
         statements = sum(len(block.statements) for block in self.blocks)
-        return Unit(text, Needs(self.state_bytes, statements))
+        return Unit(text, Needs(self.state_bytes, statements, self._written_pointers()))
+
+    def _written_pointers(self) -> int:
+        written = 0
+        for access, fact in self.analysis.addresses.items():
+            if isinstance(access, Store) and access.space is Space.GLOBAL:
+                pointer = sole_pointer(fact)
+                written |= -1 if pointer is None else 1 << pointer
+        return written
 
     # Variables
 
@@ -217,7 +230,9 @@ class _KernelWriter(Writer):
         empty = self.emit(f"icmp slt i64 {fuel}, 0")
         self.lines.append(f"br i1 {empty}, label %{label}.poll, label %block{target}")
         self.start_block(f"{label}.poll")
-        poll = self.call_text(scheduler.poll_symbol(), "i1", [("ptr", "%worker")])
+        line = next((each.line for each in reversed(loop) if each.line), 0)
+        arguments = [("ptr", "%worker"), ("i64", str(line))]
+        poll = self.call_text(scheduler.poll_symbol(), "i1", arguments)
         self.lines.append(f"br i1 {self.emit(f'{poll} cold')}, label %stop, label %block{target}")
 
     def _suspend(self, successor: Block, label: str) -> None:
@@ -283,6 +298,15 @@ class _KernelWriter(Writer):
                 self.lines.append(self.call_text(scheduler.fault_symbol(), "void", arguments))
             case Watch():
                 self._write_watch(statement, guard, known)
+            case Record():
+                self._write_record(statement, guard, self.evaluate(statement.value, known))
+
+    def _write_record(self, record: Record, guard: Term | None, term: Term) -> None:
+        data = self.typed(term, term.varying, term.floating) if term.bits > 1 else None
+        self.lines.append(f"store {data or f'i64 {self._lane_bits(term)}'}, ptr %operands, align 8")
+        words = (record.tag, int(record.starts_step), int(term.varying), self._lane_bits(guard))
+        arguments = [("ptr", "%worker"), ("ptr", "%operands"), *(("i64", str(w)) for w in words)]
+        self.lines.append(self.call_text(record_symbol(), "void", arguments))
 
     def _write_watch(self, watch: Watch, guard: Term | None, known: dict[Value, Term]) -> None:
         for row, value in enumerate((watch.phase, watch.address, watch.data)):

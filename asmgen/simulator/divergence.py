@@ -17,6 +17,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from asmgen.simulator.analysis import Analysis, Facts, Liveness, analyse, live_variables
+from asmgen.simulator.graph import in_order
 from asmgen.simulator.program import ACTIVE, Assign, Block, Space, Statement
 from asmgen.simulator.values import FALSE, TRUE, Value, Variable
 
@@ -42,43 +43,6 @@ def vectorise(
         masker = _Masker(original, original_live, divergent)
         blocks, sources = in_order(*masker.rewrite()), masker.sources
         live = live_variables(blocks)
-
-
-def _reverse_postorder(entry: Block) -> list[Block]:
-    order, seen = [], {entry}
-    stack = [(entry, iter(entry.successors))]
-    while stack:
-        block, successors = stack[-1]
-        successor = next((each for each in successors if each not in seen), None)
-        if successor is None:
-            order.append(block)
-            stack.pop()
-        else:
-            seen.add(successor)
-            stack.append((successor, iter(successor.successors)))
-    return order[::-1]
-
-
-def in_order(entry: Block, exit_block: Block) -> list[Block]:
-    """The reachable blocks, with each loop in one piece and only loops' edges going backward."""
-    blocks = _reverse_postorder(entry)
-    rank = {block: index for index, block in enumerate(blocks)}
-    predecessors = defaultdict(list)
-    for block in blocks:
-        for successor in block.successors:
-            predecessors[successor].append(block)
-    # A block sorts by the headers of the loops around it, outermost first.
-    headers: dict[Block, list[int]] = {block: [] for block in blocks}
-    for header in blocks:
-        members: set[Block] = set()
-        stack = list(predecessors[header])
-        while stack:
-            block = stack.pop()
-            if block not in members and rank[block] >= rank[header]:
-                members.add(block)
-                headers[block].append(rank[header])
-                stack += predecessors[block]
-    return sorted(blocks, key=lambda block: (block is exit_block, *headers[block], rank[block]))
 
 
 def _with_single_latches(blocks: list[Block]) -> list[Block]:
@@ -138,7 +102,7 @@ class _Masker:
         if block is self.blocks[0]:
             self.sources.clear()
         waiting = set(self.waiting[block])
-        head, body = self.heads[block], Block(barrier=block.barrier)
+        head, body = self.heads[block], Block(barrier=block.barrier, line=block.line)
         self.sources[body] = block
         head.statements, head.condition, head.successors = [], None, (body,)
         if block in self.parked:

@@ -10,6 +10,7 @@ import struct
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,8 @@ from asmgen.errors import LimitError
 from asmgen.settings import Settings
 from asmgen.simulator import layout, monitor
 from asmgen.simulator.compiler import Needs, compile_program
-from asmgen.simulator.faults import Quotation, ThreadFaultError
+from asmgen.simulator.deadline import Alarm
+from asmgen.simulator.faults import Quotation, ThreadFaultError, TimeLimitError
 from asmgen.simulator.host import Code, linker
 from asmgen.simulator.layout import Shape
 from asmgen.simulator.memory import Allocation, Memory, host_buffer
@@ -32,9 +34,33 @@ MAX_GRID_SIZE = 2**32 - layout.HOST_LANES
 _PARALLEL_SECONDS = 200e-6
 _CLAIMS_PER_CORE = 32
 _WORKER_BYTES = ctypes.sizeof(Worker)
-_LAUNCHER_FIELDS = struct.Struct(f"{Worker.python_thread.offset // 8}q")
+_LAUNCHER_FIELDS = struct.Struct(f"{Worker.log.offset // 8}q")
+_REGION = struct.Struct("4q")
 
 Extents = Sequence[tuple[int, int]]
+
+
+class Launch(NamedTuple):
+    """What a program is run with.
+
+    A pointer argument may reach the one of `extents` that it points into, else its whole
+    allocation. `statics` are allocations of the program's own, outside `memory`.
+    """
+
+    memory: Memory
+    grid: Shape
+    block: Shape
+    arguments: bytes
+    extents: Extents = ()
+    statics: Sequence[Allocation] = ()
+
+
+class _Reach(NamedTuple):
+    """The addresses that are valid for one pointer argument."""
+
+    start: int
+    size: int
+    allocation: Allocation
 
 
 @functools.cache
@@ -63,8 +89,14 @@ class Executable:
     front end. `quote` gives the instruction on a site's line, for the report of a fault.
     """
 
-    def __init__(self, program: Program, identity: str, quote: Callable[[int], Quotation]) -> None:
-        checks = Settings.from_environment().check
+    def __init__(
+        self,
+        program: Program,
+        identity: str,
+        quote: Callable[[int], Quotation],
+        may_check: bool = True,
+    ) -> None:
+        checks = may_check and Settings.from_environment().check
         self._program = sanitize(program) if checks else program
         self._identity = (identity, checks)
         self._quote = quote
@@ -89,74 +121,72 @@ class Executable:
             self._variants.setdefault(plan.variant, _Compiled(code, Needs(*notes)))
         return plan, self._variants[plan.variant]
 
-    def launch(
-        self,
-        memory: Memory,
-        grid: Shape,
-        block: Shape,
-        arguments: bytes,
-        extents: Extents = (),
-        statics: Sequence[Allocation] = (),
-    ) -> float:
-        """Runs every thread to its end, and gives the seconds that took, without any compiling.
-
-        A pointer argument may reach the one of `extents` that it points into, else its whole
-        allocation. `statics` are allocations of the program's own, outside `memory`.
-        """
-        if len(arguments) < self._argument_bytes:
-            raise ValueError(
-                f"{self._program.name} reads {self._argument_bytes} bytes of arguments"
-            )
-        plan, compiled = self.prepare(grid, block)
-        regions, allocations = self._regions(memory, arguments, extents, statics)
-
+    def launch(self, launch: Launch) -> float:
+        """Runs every thread to its end, and gives the seconds that took, without any compiling."""
+        plan, compiled = self.prepare(launch.grid, launch.block)
         teams = math.prod(plan.team_grid)
         short = teams * compiled.seconds_per_team < _PARALLEL_SECONDS
         cores = 1 if short else min(_cores(), teams)
-        progress = Progress(0, teams)
-        fields = (
-            *(ctypes.addressof(progress), compiled.code.address, *block, *grid, *plan.team_grid),
-            *(plan.blocks_per_team, plan.vectors, plan.table_address, plan.table.strides[0]),
-            *(compiled.needs.state_bytes, teams // (cores * _CLAIMS_PER_CORE) + 1),
-            *(compiled.needs.statements * plan.vectors, len(self._pointer_offsets)),
-        )
-        workers = [
-            self._worker(fields, regions + arguments, plan, compiled.needs, is_caller=core == 0)
-            for core in range(cores)
-        ]
-        seconds = _run(workers, progress, (workers, progress, allocations, compiled, plan))
+        seconds = self._run(launch, plan, compiled, self._reaches(launch), range(teams), cores)
         compiled.seconds_per_team = seconds * cores / teams
-
-        if faulted := [worker for worker in workers if worker.fault.happened]:
-            first = min(faulted, key=lambda worker: worker.team)
-            raise self._fault(first, plan, grid)
         return seconds
 
-    def _regions(
-        self, memory: Memory, arguments: bytes, extents: Extents, statics: Sequence[Allocation]
-    ) -> tuple[bytes, list[Allocation]]:
-        """A packed `Region` for each argument that may be a pointer, and the memory behind them."""
-        words: list[int] = []
-        allocations = []
-        for offset in self._pointer_offsets:
-            pointer = int.from_bytes(arguments[offset : offset + 8], "little")
-            allocation = memory.find(pointer)
-            if allocation is None:
-                allocation = next((each for each in statics if each.address == pointer), None)
-            if allocation is None:
-                words += (0, 0, 0, False)
-                continue
-            start, end = allocation.address, allocation.address + allocation.size
-            # Of overlapping views, take one that starts at the pointer, and then the longest.
-            views = [
-                (at, size) for at, size in extents if at == pointer or at < pointer < at + size
-            ]
-            if views:
-                at, size = max(views)
-                start, end = max(start, at), min(end, at + max(size, 0))
-            words += (start, end - start, allocation.host_address - allocation.address, True)
-            allocations.append(allocation)
-        return struct.pack(f"{len(words)}q", *words), allocations
+    def rehearse(self, launch: Launch, team: int, log: int) -> None:
+        """Runs one team on copies of the memory that it may change. `log` is a `Log`'s address."""
+        plan, compiled = self.prepare(launch.grid, launch.block)
+        reaches = self._reaches(launch)
+        written = {
+            reach.allocation.address: reach.allocation
+            for index, reach in enumerate(reaches)
+            if reach and compiled.needs.written_pointers >> index & 1
+        }
+        copies = {address: allocation.copy() for address, allocation in written.items()}
+        reaches = [
+            each and each._replace(allocation=copies.get(each.allocation.address, each.allocation))
+            for each in reaches
+        ]
+        self._run(launch, plan, compiled, reaches, range(team, team + 1), cores=1, log=log)
+
+    def _reaches(self, launch: Launch) -> list[_Reach | None]:
+        """For each argument that is wide enough to be a pointer, what it reaches if it is one."""
+        if len(launch.arguments) < self._argument_bytes:
+            raise ValueError(
+                f"{self._program.name} reads {self._argument_bytes} bytes of arguments"
+            )
+        pointers = (launch.arguments[offset : offset + 8] for offset in self._pointer_offsets)
+        return [_reach(int.from_bytes(pointer, "little"), launch) for pointer in pointers]
+
+    def _run(
+        self,
+        launch: Launch,
+        plan: layout.Layout,
+        compiled: _Compiled,
+        reaches: list[_Reach | None],
+        teams: range,
+        cores: int,
+        log: int = 0,
+    ) -> float:
+        progress, needs = Progress(teams.start, teams.stop), compiled.needs
+        fields = (
+            *(ctypes.addressof(progress), compiled.code.address, *launch.block, *launch.grid),
+            *(*plan.team_grid, plan.blocks_per_team, plan.vectors),
+            *(plan.table_address, plan.table.strides[0]),
+            *(needs.state_bytes, len(teams) // (cores * _CLAIMS_PER_CORE) + 1),
+            *(needs.statements * plan.vectors, len(reaches)),
+        )
+        tail = b"".join(map(_packed_region, reaches)) + launch.arguments
+        workers = [self._worker(fields, tail, plan, needs, core == 0) for core in range(cores)]
+        workers[0].log = log
+        with Alarm(progress.stop) as alarm:
+            seconds = _run_workers(workers, progress, (workers, progress, reaches, compiled, plan))
+        if faulted := [worker for worker in workers if worker.fault.happened]:
+            raise self._fault(min(faulted, key=lambda worker: worker.team), plan, launch.grid)
+        if alarm.has_rung:
+            lines = [worker.stopped_line for worker in workers if worker.stopped_line][:1]
+            heading = f"kernel {self._program.name} was stopped at its limit of {alarm.seconds:g} s"
+            heading += ", in a loop that may be endless" if lines else ""
+            raise TimeLimitError(heading, [self._quote(line) for line in lines])
+        return seconds
 
     def _worker(
         self,
@@ -191,7 +221,29 @@ class Executable:
         return ThreadFaultError(heading, [self._quote(site.line) for site in sites])
 
 
-def _run(workers: list[Worker], progress: Progress, in_use: object) -> float:
+def _reach(pointer: int, launch: Launch) -> _Reach | None:
+    allocation = launch.memory.find(pointer)
+    if allocation is None:
+        allocation = next((each for each in launch.statics if each.address == pointer), None)
+    if allocation is None:
+        return None
+    start, end = allocation.address, allocation.address + allocation.size
+    # Of overlapping views, take one that starts at the pointer, and then the longest.
+    views = [(at, size) for at, size in launch.extents if at == pointer or at < pointer < at + size]
+    if views:
+        at, size = max(views)
+        start, end = max(start, at), min(end, at + max(size, 0))
+    return _Reach(start, end - start, allocation)
+
+
+def _packed_region(reach: _Reach | None) -> bytes:
+    if reach is None:
+        return _REGION.pack(0, 0, 0, False)
+    start, size, allocation = reach
+    return _REGION.pack(start, size, allocation.host_address - allocation.address, True)
+
+
+def _run_workers(workers: list[Worker], progress: Progress, in_use: object) -> float:
     """Runs the first worker here and the others in the pool, and says how long they took.
 
     Each holds on to `in_use`, so the memory outlives it even if the wait below is interrupted.
@@ -213,7 +265,7 @@ def _run(workers: list[Worker], progress: Progress, in_use: object) -> float:
             if not future.cancel():
                 future.result()
     except BaseException:
-        progress.limit = 0
+        progress.stop()
         concurrent.futures.wait([future for future in futures if not future.cancel()])
         raise
     return time.perf_counter() - started

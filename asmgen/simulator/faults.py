@@ -1,4 +1,4 @@
-"""The error that a launch raises. The plugin imports it without loading LLVM."""
+"""The errors that a launch raises. The plugin imports them without loading LLVM."""
 
 from typing import NamedTuple
 
@@ -6,10 +6,22 @@ from asmgen.errors import SimulatorFaultError
 
 
 class Quotation(NamedTuple):
-    """An instruction for a reader, and how many of the kernel's come before it."""
+    """An instruction for a reader, with whatever is known of its place."""
 
     text: str
+    # How many of the kernel's instructions come before it.
     position: int | None = None
+    line: int | None = None
+    address: int | None = None
+    file: str | None = None
+    origin: str | None = None
+
+    def __str__(self) -> str:
+        places = [self.file] if self.file else []
+        places += [] if self.line is None else [f"line {self.line}"]
+        places += [] if self.address is None else [f"at {self.address:#x}"]
+        origin = f"\n    from {self.origin}" if self.origin else ""
+        return f"{', '.join(places)}: {self.text}{origin}"
 
 
 class ThreadFaultError(SimulatorFaultError):
@@ -21,4 +33,8 @@ class ThreadFaultError(SimulatorFaultError):
         self.quotations = quotations
 
     def __str__(self) -> str:
-        return "\n  ".join([self.heading, *(each.text for each in self.quotations)])
+        return "\n  ".join([self.heading, *map(str, self.quotations)])
+
+
+class TimeLimitError(ThreadFaultError):
+    """A launch was stopped at its `time_limit`. It quotes the end of a loop that was running."""

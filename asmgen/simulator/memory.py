@@ -30,6 +30,12 @@ class Allocation(NamedTuple):
     host_address: int
     data: memoryview
 
+    def copy(self) -> "Allocation":
+        """The same addresses and contents, in new host memory."""
+        host_address, data = host_buffer(self.size)
+        data[:] = self.data
+        return Allocation(self.address, self.size, host_address, data)
+
 
 def host_buffer(size: int) -> tuple[int, memoryview]:
     """Aligned, zeroed host memory, as its address and a view that keeps it alive."""

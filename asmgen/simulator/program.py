@@ -131,7 +131,21 @@ class Watch:
     guard: Value | None = None
 
 
-Statement = Assign | Load | Store | Ballot | Trap | Watch
+@dataclass(slots=True, eq=False)
+class Record:
+    """Adds a value, and the lanes where the guard holds, to the log of a trace.
+
+    A front end puts one that `starts_step` before each instruction. Its tag is the instruction's
+    line, as in a `Site`, and its value says whether the instruction applies to the lane.
+    """
+
+    tag: int
+    value: Value
+    starts_step: bool = False
+    guard: Value | None = None
+
+
+Statement = Assign | Load | Store | Ballot | Trap | Watch | Record
 
 
 @dataclass(slots=True, eq=False)

@@ -7,8 +7,7 @@ thread's *phase*: the number of barriers that it has passed.
 
 import dataclasses
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 
 from asmgen.simulator.analysis import (
     analyse,
@@ -17,7 +16,7 @@ from asmgen.simulator.analysis import (
     sole_pointer,
     step_back,
 )
-from asmgen.simulator.divergence import in_order
+from asmgen.simulator.graph import before_barriers, in_order, reachable, rewrite
 from asmgen.simulator.program import (
     Assign,
     Block,
@@ -42,18 +41,6 @@ def sanitize(program: Program) -> Program:
     """A copy of `program` that faults where it does something whose result is not defined."""
     program = dataclasses.replace(program, sites=list(program.sites))
     return _watch_threads(check_registers(_check_arrays(program)))
-
-
-def _rewrite(program: Program, statements: Callable[[Block], Iterable[Statement]]) -> Program:
-    """A copy with new statements in each block."""
-    copies = {
-        block: dataclasses.replace(block, statements=list(statements(block)))
-        for block in in_order(program.entry, program.exit)
-    }
-    for copy in copies.values():
-        copy.successors = tuple(copies[each] for each in copy.successors)
-    end = copies.get(program.exit, program.exit)
-    return dataclasses.replace(program, entry=copies[program.entry], exit=end)
 
 
 def _check_arrays(program: Program) -> Program:
@@ -83,7 +70,7 @@ def _check_arrays(program: Program) -> Program:
                     yield Trap(program.add_site(Site(site.line, what)), guard)
             yield each
 
-    return _rewrite(program, checked)
+    return rewrite(program, checked)
 
 
 def _watch_threads(program: Program) -> Program:
@@ -118,7 +105,7 @@ def _watch_threads(program: Program) -> Program:
     shared = (each for block in blocks for each in _accesses(block) if each.space is Space.SHARED)
     elements = (each.values if isinstance(each, Store) else each.targets for each in shared)
     grain = math.gcd(8, *(each[0].bits // 8 for each in elements))
-    return dataclasses.replace(_rewrite(program, watched), grain=grain)
+    return dataclasses.replace(rewrite(program, watched), grain=grain)
 
 
 def _accesses(block: Block) -> Iterator[Load | Store]:
@@ -147,25 +134,11 @@ def _past_all_barriers(blocks: list[Block]) -> set[Block]:
     A thread may end early, and the chips then stop waiting for it. But one that gets here has
     rejoined the others, so it must have passed as many barriers as they do.
     """
-    predecessors = defaultdict(list)
-    for block in blocks:
-        for successor in block.successors:
-            predecessors[successor].append(block)
     barriers = [block for block in blocks if block.barrier]
-    before = _reachable(barriers, predecessors.__getitem__)
-    tail = set(blocks) - before if barriers else set()
+    tail = set(blocks) - before_barriers(blocks) if barriers else set()
     for barrier in barriers:
-        following = _reachable(barrier.successors, lambda b: () if b.barrier else b.successors)
+        following = reachable(barrier.successors, lambda b: () if b.barrier else b.successors)
         # Whatever follows a later barrier follows this one too.
         if not any(block.barrier for block in following - {barrier}):
             tail &= following
     return tail
-
-
-def _reachable(starts: Iterable[Block], steps: Callable[[Block], Iterable[Block]]) -> set[Block]:
-    found, pending = set(), list(starts)
-    while pending:
-        if (block := pending.pop()) not in found:
-            found.add(block)
-            pending += steps(block)
-    return found

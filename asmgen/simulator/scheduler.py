@@ -29,6 +29,9 @@ class Progress(ctypes.Structure):
 
     _fields_ = (("next_team", _Word), ("limit", _Word))
 
+    def stop(self) -> None:
+        self.limit = 0
+
 
 class Region(ctypes.Structure):
     """A range of valid addresses.
@@ -80,12 +83,15 @@ class Worker(ctypes.Structure):
         ("record_stride", _Word),
         ("grain", _Word),
         ("threads_in_step", _Word),
+        # For a trace.
+        ("log", _Word),
         # Kept by the native code.
         ("python_thread", _Word),
         ("fuel", _Word),
         ("team", _Word),
         ("team_index", _Word * 3),
         ("vector", _Word),
+        ("stopped_line", _Word),
         ("fault", Fault),
         ("recent", Region * 16),
         # Masked lanes read and write here.
@@ -115,7 +121,7 @@ def with_fields(text: str, **more_records: type[ctypes.Structure]) -> str:
 
 @functools.cache
 def poll_symbol() -> str:
-    """`i1 (ptr worker)`: whether to stop. Called when the fuel has run out.
+    """`i1 (ptr worker, i64 line)`: whether to stop. Called when the fuel has run out.
 
     It lets Python run its signal handlers. If one raises, as Ctrl-C's does, the exception stays
     set, and ctypes raises it when the scheduler returns.
@@ -124,7 +130,7 @@ def poll_symbol() -> str:
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare i32 @PyErr_CheckSignals()
-define i1 {ENTRY}(ptr %worker) nounwind {{
+define i1 {ENTRY}(ptr %worker, i64 %line) nounwind {{
   %progress = load ptr, ptr %worker->progress
   %limit = load atomic i64, ptr %progress->limit monotonic, align 8
   %team = load i64, ptr %worker->team
@@ -148,6 +154,11 @@ refuel:
   store i64 {FUEL}, ptr %worker->fuel
   ret i1 false
 stop:
+  ; The team's other vectors stop after this one, wherever they are.
+  %earlier = load i64, ptr %worker->stopped_line
+  %is_first = icmp eq i64 %earlier, 0
+  %first = select i1 %is_first, i64 %line, i64 %earlier
+  store i64 %first, ptr %worker->stopped_line
   ret i1 true
 }}"""
     return linker().library_symbol(with_fields(text))
@@ -195,7 +206,7 @@ def scheduler() -> Callable[[int], None]:
     text = f"""
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
-declare i1 @{poll_symbol()}(ptr)
+declare i1 @{poll_symbol()}(ptr, i64)
 
 define internal void @run_team(ptr %worker, ptr %places) nounwind {{
 start:
@@ -283,7 +294,7 @@ run:
   %empty = icmp slt i64 %left, 0
   br i1 %empty, label %poll, label %advance
 poll:
-  %stop = call i1 @{poll_symbol()}(ptr %worker)
+  %stop = call i1 @{poll_symbol()}(ptr %worker, i64 0)
   br i1 %stop, label %done, label %advance
 advance:
   %next = add i64 %team, 1

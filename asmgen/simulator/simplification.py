@@ -11,8 +11,8 @@ import heapq
 from collections.abc import Callable, Sequence
 
 from asmgen.simulator.analysis import step_back
-from asmgen.simulator.divergence import in_order
-from asmgen.simulator.program import Assign, Ballot, Block, Load, Program, Statement, Store
+from asmgen.simulator.graph import in_order
+from asmgen.simulator.program import Assign, Ballot, Block, Load, Program, Record, Statement, Store
 from asmgen.simulator.values import FALSE, TRUE, Value, Variable, substitute
 
 Constants = dict[Variable, Value]
@@ -89,6 +89,8 @@ def _fold(statement: Statement, known: Constants, fixed_memory: FixedMemory) -> 
     match folded:
         case Store():
             folded.values = tuple([substitute(value, known, done) for value in folded.values])
+        case Record():
+            folded.value = substitute(folded.value, known, done)
         case Ballot():
             known.pop(folded.target, None)
         case Load():

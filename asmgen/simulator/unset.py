@@ -14,7 +14,7 @@ import dataclasses
 from collections.abc import Iterator
 
 from asmgen.simulator.analysis import live_variables
-from asmgen.simulator.divergence import in_order
+from asmgen.simulator.graph import in_order
 from asmgen.simulator.program import (
     Assign,
     Ballot,

@@ -19,7 +19,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from asmgen.simulator.analysis import VARYING, Liveness, analyse, live_variables
-from asmgen.simulator.divergence import in_order
+from asmgen.simulator.graph import in_order
 from asmgen.simulator.program import (
     THREAD_INDEX,
     Assign,

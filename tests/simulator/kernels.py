@@ -4,7 +4,7 @@ import struct
 
 import numpy as np
 
-from asmgen.simulator.executable import Executable
+from asmgen.simulator.executable import Executable, Launch
 from asmgen.simulator.faults import Quotation
 from asmgen.simulator.memory import Memory
 from asmgen.simulator.program import BLOCK_INDEX, Block, Load, Program, Site, Space, Store
@@ -45,7 +45,7 @@ def apply(executable, words, memory=None):
     memory, data = memory or Memory(), np.asarray(words, np.uint32)
     address = memory.allocate(data.nbytes)
     memory.view(address, data.nbytes)[:] = data.tobytes()
-    executable.launch(memory, (len(data), 1, 1), (1, 1, 1), struct.pack("Q", address))
+    executable.launch(Launch(memory, (len(data), 1, 1), (1, 1, 1), struct.pack("Q", address)))
     result = np.frombuffer(memory.view(address, data.nbytes), np.uint32).tolist()
     memory.free(address)
     return result

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 from asmgen.simulator import floats, host
+from asmgen.simulator.executable import Launch
 from asmgen.simulator.memory import Memory
 from asmgen.simulator.values import intrinsic, resize
 from tests.simulator import kernels
@@ -43,7 +44,7 @@ def interrupt_launches():
         executable.prepare(grid, block)
         with pytest.raises(KeyboardInterrupt):
             threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
-            executable.launch(Memory(), grid, block, b"")
+            executable.launch(Launch(Memory(), grid, block, b""))
         assert kernels.apply(kernels.adding(1), range(999)) == list(range(1, 1000))
 
 

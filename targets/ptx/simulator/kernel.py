@@ -1,5 +1,6 @@
 """Loads a PTX module as kernels that can be launched."""
 
+import bisect
 import functools
 import math
 import struct
@@ -8,10 +9,12 @@ from typing import NamedTuple
 
 from asmgen import cache
 from asmgen.errors import LimitError
-from asmgen.simulator.executable import Executable, Extents
+from asmgen.simulator.executable import Executable, Launch
 from asmgen.simulator.faults import Quotation
+from asmgen.simulator.kernel import LoadedKernel
 from asmgen.simulator.layout import Shape
 from asmgen.simulator.memory import ALIGNMENT, Allocation, Memory
+from asmgen.simulator.tracing import Register, Subject
 from asmgen_targets.ptx.simulator.parser import parse
 from asmgen_targets.ptx.simulator.symbols import encode
 from asmgen_targets.ptx.simulator.syntax import Declaration, Entry, error_at
@@ -39,14 +42,9 @@ class _Module(NamedTuple):
     # The memory of the global and constant variables.
     statics: list[Allocation]
 
-    def quote(self, lines: list[int], line: int) -> Quotation:
-        """`lines` has the line of each of the kernel's instructions."""
-        text = " ".join((f"line {line}:", *self.text.split("\n")[line - 1].split()))
-        return Quotation(text, lines.index(line))
 
-
-class Kernel:
-    """One `.entry` of a module. It is compiled for the host when it is first launched."""
+class Kernel(LoadedKernel):
+    """One `.entry` of a module."""
 
     def __init__(self, entry: Entry, module: _Module) -> None:
         translator, statics = Translator(entry, module.variables), module.statics
@@ -64,33 +62,43 @@ class Kernel:
         self.max_threads = math.prod(sizes) if sizes else None
 
         self._parameter_bytes = translator.parameter_bytes
-        self._statics = statics
         self._hidden_arguments = bytes(translator.statics_offset - translator.parameter_bytes)
         self._hidden_arguments += struct.pack(f"{len(statics)}Q", *(s.address for s in statics))
-        identity = f"{module.digest} {self.name}"
-        quote = functools.partial(module.quote, translator.lines)
-        self._executable = Executable(translator.program, identity, quote)
+        self._module = module
+        self._identity = f"{module.digest} {self.name}"
+        self._quote = functools.partial(_quote, module.text, translator.lines)
+        self._executable = Executable(translator.program, self._identity, self._quote)
 
-    def launch(
-        self, memory: Memory, grid: Shape, block: Shape, arguments: bytes, extents: Extents = ()
-    ) -> float:
-        """Runs the kernel to its end, and gives the seconds that the run alone took.
+    def _executable_for(self, launch: Launch) -> Executable:
+        return self._executable
 
-        `extents` holds the address and size of buffers that are only part of an allocation, so
-        that an access past one of them is caught too.
-        """
+    def _subject_for(self, launch: Launch) -> Subject:
+        entry = next(each for each in parse(self._module.text).entries if each.name == self.name)
+        translator = Translator(entry, self._module.variables, marks_steps=True)
+        registers = {variable: Register(name) for name, variable in translator.registers()}
+        return Subject(translator.program, registers, self._identity, self._quote)
+
+    def _completed(self, launch: Launch) -> Launch:
+        block, arguments = launch.block, launch.arguments
         if len(arguments) < self._parameter_bytes:
             raise ValueError(f"{self.name} takes {self._parameter_bytes} bytes of arguments")
         if self.required_block not in (None, block):
             raise LimitError(f"{self.name} requires a block of {self.required_block}, not {block}")
         if self.max_threads is not None and math.prod(block) > self.max_threads:
             raise LimitError(f"{self.name} allows {self.max_threads} threads a block, not {block}")
-        arguments = bytes(arguments[: self._parameter_bytes]) + self._hidden_arguments
-        return self._executable.launch(memory, grid, block, arguments, extents, self._statics)
+        arguments = arguments[: self._parameter_bytes] + self._hidden_arguments
+        return launch._replace(arguments=arguments, statics=self._module.statics)
+
+
+def _quote(text: str, lines: list[int], line: int) -> Quotation:
+    """`lines` has the line of each of the kernel's instructions."""
+    words = text.split("\n", line)[line - 1].split()
+    return Quotation(" ".join(words), bisect.bisect_left(lines, line), line)
 
 
 def load_module(text: str) -> dict[str, Kernel]:
     """The kernels of a PTX module, by name. Any mistake is a `CompileError` that gives its line."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     tree = parse(text)
     digest = cache.digest(cache.source_digest(Path(__file__).parent), text)
     statics = _allocate_statics([each for each in tree.variables if each.space != "shared"])

@@ -43,6 +43,9 @@ class Scope:
         else:
             self._numbered[name] = (declaration.numbered, bits)
 
+    def registers(self) -> list[tuple[str, Variable]]:
+        return [(name, each) for name, each in self._names.items() if isinstance(each, Variable)]
+
     def find(self, name: str) -> Variable | Storage | Block | None:
         found = self._own(name)
         return self.parent.find(name) if found is None and self.parent else found

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from asmgen.simulator.program import Array, Block, Program, Space
-from asmgen.simulator.values import Value, Variable, constant
+from asmgen.simulator.program import Array, Block, Program, Record, Space
+from asmgen.simulator.values import TRUE, Value, Variable, constant
 from asmgen_targets.ptx.simulator import (
     comparison,
     control,
@@ -56,10 +56,14 @@ class Translator:
     64-bit words from `statics_offset` on.
     """
 
-    def __init__(self, entry: Entry, variables: list[Declaration]) -> None:
+    def __init__(
+        self, entry: Entry, variables: list[Declaration], marks_steps: bool = False
+    ) -> None:
         self.program = Program(entry.name)
         # The line of each instruction.
         self.lines: list[int] = []
+        self._marks_steps = marks_steps
+        self._scopes: list[Scope] = []
         self._used = dict.fromkeys(MAX_BYTES, 0)
         generic_spaces = {
             modifier
@@ -87,6 +91,9 @@ class Translator:
         self.program.shared_bytes = self._used["shared"]
         self.program.local_bytes = self._used["local"]
 
+    def registers(self) -> Iterator[tuple[str, Variable]]:
+        return (register for scope in self._scopes for register in scope.registers())
+
     def _allocate(self, variable: Declaration, scope: Scope) -> int:
         space = variable.space
         offset = -(-self._used[space] // variable.alignment) * variable.alignment
@@ -103,6 +110,7 @@ class Translator:
 
     def _translate_body(self, body: Body, outer: Scope) -> None:
         scope = Scope(outer)
+        self._scopes.append(scope)
         labels = {each: Block() for each in body.statements if isinstance(each, Label)}
         for statement in body.statements:
             if isinstance(statement, Label):
@@ -123,6 +131,8 @@ class Translator:
         self.lines.append(instruction.line)
         self._translation.block.line = instruction.line
         decoder = Decoder(instruction, scope, self._translation)
+        if self._marks_steps:
+            decoder.emit(Record(instruction.line, decoder.guard or TRUE, starts_step=True))
         table = FOR_INTEGERS if _FLOAT_TYPES.isdisjoint(instruction.modifiers) else FOR_FLOATS
         if instruction.opcode not in table:
             raise decoder.error("the simulator does not know this instruction")

@@ -25,7 +25,7 @@ _IDENTITY = b"\x7fELF\x02\x01\x01\x40\x03"
 _ET_DYN, _EM_AMDGPU, _NT_AMDGPU_METADATA = 3, 224, 32
 _PT_LOAD, _PT_DYNAMIC, _PT_NOTE, _PF_X, _PF_R = 1, 2, 4, 1, 4
 _SHT_PROGBITS, _SHT_SYMTAB, _SHT_STRTAB, _SHT_HASH = 1, 2, 3, 5
-_SHT_DYNAMIC, _SHT_NOTE, _SHT_DYNSYM = 6, 7, 11
+_SHT_DYNAMIC, _SHT_NOTE, _SHT_DYNSYM, _SHT_LOUSER = 6, 7, 11, 0x80000000
 _SHF_ALLOC, _SHF_EXECINSTR = 2, 4
 _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ, _DT_SYMENT = 4, 5, 6, 10, 11
 _GLOBAL_OBJECT, _GLOBAL_FUNCTION, _STV_PROTECTED = 0x11, 0x12, 3
@@ -50,6 +50,8 @@ _SECTIONS = {
     ".symtab": _Section(_SHT_SYMTAB, 0, 8, ".strtab", _SYMBOL.size),
     ".shstrtab": _Section(_SHT_STRTAB, 0, 1),
     ".strtab": _Section(_SHT_STRTAB, 0, 1),
+    # For reports. Loaders pass over a section that is of no type they know, and has no address.
+    ".asmgen.lines": _Section(_SHT_LOUSER, 0, 4, entry_size=4),
 }
 _INDEX = {name: index for index, name in enumerate(("", *_SECTIONS))}
 _SECTION_NAMES = "".join(f"{name}\0" for name in _INDEX).encode()
@@ -64,8 +66,14 @@ class KernelSymbol(NamedTuple):
 
 
 def code_object(
-    chip: Chip, kernel: KernelSymbol, code: bytes, descriptor: Descriptor, metadata: bytes | None
+    chip: Chip,
+    kernel: KernelSymbol,
+    code: bytes,
+    descriptor: Descriptor,
+    metadata: bytes | None,
+    lines: bytes,
 ) -> bytes:
+    """`lines` has the line of the text for each word of `code`, in 32 bits."""
     strings = f"\0{kernel.name}\0{kernel.name}.kd\0".encode()
     # The sections that hold addresses start as blanks of the right size.
     contents = {
@@ -79,6 +87,7 @@ def code_object(
         ".symtab": bytes(3 * _SYMBOL.size),
         ".shstrtab": _SECTION_NAMES,
         ".strtab": strings,
+        ".asmgen.lines": lines,
     }
     offsets, end = {}, _FILE_HEADER.size + _SEGMENT_COUNT * _SEGMENT_HEADER.size
     for name, section in _SECTIONS.items():

@@ -25,7 +25,7 @@ _FORMATS = {
 _LEFT_OUT = re.compile(
     r"^buffer_(?!gl[01]_inv)|_lds_|_gws_|_gs_reg|_bvh_stack|ordered_count|_block$|_atc_probe"
     r"|prefetch_(data|inst)|^s_buffer_|subvector|alloc_vgpr|barrier_(init|join|leave|state)"
-    r"|^v_swmmac|^v_movrel|^v_(swap|mov)_b16|^v_cvt_.*[fb][pf]8|^s_version|^s_rfe|ordered_ps"
+    r"|^v_swmmac|^v_movrel|^v_(swap|mov)_b16|^v_cvt_sr_|^s_version|^s_rfe|ordered_ps"
     r"|^v_dual_dot2acc_f32_bf16|^ds_bpermute_fi"
 )
 _READS_OTHER_LANES = re.compile("permlane|readlane|wmma")

@@ -4,6 +4,7 @@ One walk over the lines encodes the instructions. A branch has a fixed size, so 
 filled in afterwards. A text holds one kernel, and no data but its descriptor.
 """
 
+import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -35,6 +36,7 @@ class _Branch(NamedTuple):
 
 def assemble(text: str) -> bytes:
     """The code object for `text`, or a CompileError with the line and the rule that it breaks."""
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     if len(text) > MAX_TEXT_CHARACTERS:
         line = text.count("\n", 0, MAX_TEXT_CHARACTERS) + 1
         raise CompileError(f"line {line}: the text goes past {MAX_TEXT_CHARACTERS} characters")
@@ -53,6 +55,8 @@ class _Program:
         self.line = 1  # The one that an error would be about.
         self.statements = self._statements(lines)
         self.code = bytearray()
+        # The line of each word of the code.
+        self.word_lines: list[int] = []
         self.labels: dict[str, int] = {}
         self.sizes: dict[str, int] = {}
         self.branches: list[_Branch] = []
@@ -75,7 +79,7 @@ class _Program:
         for statement in self.statements:
             text = statement.strip()
             if (code := self.known.get(text)) is not None:
-                self.code += code
+                self._append(code)
                 continue
             if ":" in text:
                 text = self._take_label(text)
@@ -119,11 +123,15 @@ class _Program:
         operands = instruction.operands
         if operands and operands[-1].kind == LABEL and text.startswith(_BRANCHES):
             instruction.operands = [*operands[:-1], constant(0)]
-            self.code += encoder.encode(instruction)
+            self._append(encoder.encode(instruction))
             self.branches.append(_Branch(self.line, len(self.code), operands[-1].text))
         else:
             code = self.known[text] = encoder.encode(instruction)
-            self.code += code
+            self._append(code)
+
+    def _append(self, code: bytes) -> None:
+        self.code += code
+        self.word_lines += [self.line] * (len(code) // 4)
 
     def _directive(self, text: str) -> None:
         name, rest = _split(text)
@@ -165,7 +173,7 @@ class _Program:
         self._expect_code()
         match directive, numbers:
             case ".long", _:
-                self.code += b"".join(map(_word, numbers))
+                self._append(b"".join(map(_word, numbers)))
             case ".fill", [count, 4, value]:
                 self._fill(in_range(count, 0, MAX_CODE_BYTES // 4, "the count"), _word(value))
             case ".p2align", [power]:
@@ -183,7 +191,7 @@ class _Program:
         self._fill(-len(self.code) % alignment // 4, word)
 
     def _fill(self, count: int, word: bytes) -> None:
-        self.code += word * count
+        self._append(word * count)
         self._check_size()
 
     def _check_size(self) -> None:
@@ -233,7 +241,8 @@ class _Program:
             self.line, reader = self.metadata
             note = reader.finish(chip, name)
         symbol = KernelSymbol(name, entry, max(self.sizes.get(name, len(self.code)) - entry, 0))
-        return code_object(chip, symbol, bytes(self.code), descriptor, note)
+        lines = struct.pack(f"<{len(self.word_lines)}I", *self.word_lines)
+        return code_object(chip, symbol, bytes(self.code), descriptor, note, lines)
 
     def _address_of(self, label: str) -> int:
         if label not in self.labels:

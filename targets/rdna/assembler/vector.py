@@ -56,6 +56,11 @@ _SATURATING = re.compile(
 _WITHOUT_OP_SEL = re.compile(
     r"v_(align|s_|minmax|maxmin|m..imum_|(min|max|mul_lo|.sh.rev|and|or|xor|cndmask)_[biu]16)"
 )
+# Conversions of 8-bit floats, which pick a byte or a half of a register.
+_FROM_BYTE = ("v_cvt_f32_fp8", "v_cvt_f32_bf8")
+_FROM_BYTES = ("v_cvt_pk_f32_fp8", "v_cvt_pk_f32_bf8")
+_TO_BYTES = ("v_cvt_pk_fp8_f32", "v_cvt_pk_bf8_f32")
+_BYTE_SELECTORS = {0: 0b00, 1: 0b10, 2: 0b01, 3: 0b11}
 
 
 def _most_scalars(opcode: Opcode) -> int:
@@ -107,6 +112,10 @@ class ShortVector:
         self.half_positions = [position for position, slot in enumerate(slots) if _is_half(slot)]
         if name == "v_sat_pk_u8_i16":
             self.half_positions = [0]
+        # So do these, though LLVM 19 does not know it, and picks this form for any VGPR.
+        self.reads_bytes = name in _FROM_BYTES
+        if self.reads_bytes:
+            self.half_positions = [1]
         self.count = len(slots) + len(self.vcc_positions) + bool(self.literal_position)
 
     def encode(self, operands: Sequence[Operand], modifiers: Modifiers) -> bytes:
@@ -152,6 +161,7 @@ class LongVector:
         self.count = self.first_source + len(self.sources)
         self.most_scalars = _most_scalars(opcode)
         self.reads_vcc = name.startswith("v_div_fmas")
+        self.is_permutation = "permlane" in name
         self.is_scalar_math = name.startswith("v_s_")
         # For each source: its slot, its field, and whether it takes neg and abs.
         self.places = [
@@ -166,10 +176,12 @@ class LongVector:
     def _allowed_modifiers(self, opcode: Opcode) -> list[str]:
         name, result = opcode.name, self.result
         slots = [*self.sources, result] if result else self.sources
+        if name in _FROM_BYTE + _FROM_BYTES + _TO_BYTES:
+            return ["byte_sel" if name in _FROM_BYTE else "op_sel"]
         allowed = []
         is_long_only = opcode.number >= 0x200
         has_halves = is_long_only and any(map(_is_half, slots)) and not _WITHOUT_OP_SEL.match(name)
-        if has_halves or "permlane" in name:
+        if has_halves or self.is_permutation:
             allowed.append("op_sel")
         if name.startswith("v_dot2") or "class" in name:
             return allowed
@@ -214,10 +226,14 @@ class LongVector:
             bits |= _OUTPUT_MODIFIERS[scalings[0]] << _OMOD
         if "op_sel" in modifiers:
             bits |= self._op_sel(modifiers) << _OP_SEL
+        if "byte_sel" in modifiers:
+            if modifiers["byte_sel"] not in _BYTE_SELECTORS:
+                raise CompileError("byte_sel must be a whole number from 0 to 3")
+            bits |= _BYTE_SELECTORS[modifiers["byte_sel"]] << _OP_SEL
         return bits
 
     def _op_sel(self, modifiers: Modifiers) -> int:
-        if not any(map(_is_half, [*self.sources, self.result or self.sources[0]])):
+        if self.is_permutation:
             return _bit_list(modifiers, "op_sel", 2, 0)  # The two options of v_permlane16.
         count = len(self.sources)
         chosen = _bit_list(modifiers, "op_sel", count + 1, 0)
@@ -280,6 +296,8 @@ class ShortOrLong:
             # LLVM would fold it into the constant in one form, and set a bit in the other.
             if operand.kind == CONSTANT and (operand.negated or operand.absolute):
                 raise CompileError(f"{operand.text} needs the suffix _e64, or a plain constant")
+        if self.short.reads_bytes and operands and operands[-1].code >= FIRST_VGPR + 128:
+            raise CompileError(f"{operands[-1].text} needs the suffix _e64")
         try:
             return self.short.encode(operands, modifiers)
         except CompileError:

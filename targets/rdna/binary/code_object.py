@@ -49,6 +49,14 @@ class CodeObject:
     descriptor_address: int
     entry: int
     code: bytes  # From the entry to the end of its section, with the padding.
+    # From asmgen's assembler: for each word of `code`, its line in the text, in 32 bits.
+    lines: bytes = b""
+
+    def line_at(self, address: int) -> int | None:
+        """The line of the assembly text that the code at `address` came from, if that is known."""
+        if not 0 <= (offset := address - self.entry) < len(self.lines):
+            return None
+        return int.from_bytes(self.lines[offset : offset + 4], "little")
 
     def instructions(self) -> list[Instruction]:
         return decode(self.code, self.chip.generation, self.entry)
@@ -89,6 +97,8 @@ def read_code_object(data: bytes) -> CodeObject:
         raise _damaged(".rodata is too short to hold a kernel descriptor")
     descriptor = Descriptor.parse(bytes(image[rodata.address : rodata.address + DESCRIPTOR_BYTES]))
     entry = rodata.address + descriptor.entry_offset
+    text = _code_section(sections, entry)
+    lines = next((each.content for each in sections if each.name == ".asmgen.lines"), b"")
     return CodeObject(
         chip=CHIPS[_CHIP_NUMBERS[flags & 0xFF]],
         name=_kernel_name(sections),
@@ -96,7 +106,8 @@ def read_code_object(data: bytes) -> CodeObject:
         descriptor=descriptor,
         descriptor_address=rodata.address,
         entry=entry,
-        code=bytes(image[entry : _end_of_code(sections, entry)]),
+        code=bytes(image[entry : text.address + len(text.content)]),
+        lines=lines[entry - text.address :],
     )
 
 
@@ -183,10 +194,10 @@ def _kernel_name(sections: list[_Section]) -> str:
     return kernels[0] if kernels else ""
 
 
-def _end_of_code(sections: list[_Section], entry: int) -> int:
+def _code_section(sections: list[_Section], entry: int) -> _Section:
     for section in sections:
         end = section.address + len(section.content)
         is_code = section.type == _SHT_PROGBITS and section.flags & _SHF_EXECINSTR
         if is_code and section.address <= entry < end:
-            return end
+            return section
     raise _damaged(f"the descriptor puts the entry at {entry:#x}, where there is no code")

@@ -67,6 +67,11 @@ class Descriptor:
         return bool(self.rsrc1 >> 23 & 1)
 
     @property
+    def fp16_overflow(self) -> bool:
+        """Whether a half or an 8-bit float that overflows becomes the largest finite number."""
+        return bool(self.rsrc1 >> 26 & 1)
+
+    @property
     def wgp_mode(self) -> bool:
         """Whether a block may be spread over two compute units, each with its own cache."""
         return bool(self.rsrc1 >> 29 & 1)

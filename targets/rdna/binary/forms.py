@@ -185,7 +185,11 @@ def _long_vector(fields: Fields) -> Parts:
         destinations.append(_modified(fields.result(), 3, 0, 0, select))
     if fields.present("sdst"):
         destinations.append(operand_for(values["sdst"], "mask", 32))
-    return destinations, sources, fields.pick("clamp", "omod", "op_sel")
+    modifiers = fields.pick("clamp", "omod", "op_sel")
+    if fields.opcode.mnemonic in ("v_cvt_f32_fp8", "v_cvt_f32_bf8"):
+        # The byte's number is in op_sel, with its two bits swapped.
+        modifiers |= {"op_sel": 0, "byte_sel": select >> 1 & 1 | select << 1 & 2}
+    return destinations, sources, modifiers
 
 
 def _packed_vector(fields: Fields) -> Parts:

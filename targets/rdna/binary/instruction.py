@@ -61,7 +61,7 @@ class Instruction:
 
         memory     offset (signed, in bytes), or offset0 and offset1 (in elements) for `2addr`;
                    glc, slc, dlc, gds on RDNA3; th, scope, nv on RDNA4
-        VOP3       clamp, omod, op_sel (also applied to the operands, as `high`)
+        VOP3       clamp, omod, op_sel (also applied to the operands, as `high`); byte_sel for fp8
         VOP3P      clamp, op_sel, op_sel_hi, neg_lo, neg_hi, each with one bit per source
                    (for `v_fma_mix*` these are applied to the operands too)
         waits      the count for each counter named, such as vmcnt, dscnt or va_vdst
@@ -115,7 +115,7 @@ class Instruction:
     def _modifiers(self) -> Iterator[str]:
         modifiers = self.modifiers
         if self.encoding is not Encoding.SMEM:
-            offsets = ("offset", "offset0", "offset1")
+            offsets = ("offset", "offset0", "offset1", "byte_sel")
             yield from (f"{name}:{modifiers[name]}" for name in offsets if modifiers.get(name))
         elif modifiers.get("offset") and self.sources[-1].kind is not Kind.NULL:
             yield f"offset:{modifiers['offset']:#x}"

@@ -98,6 +98,8 @@ def _opcode(op: Any, operands: Mapping[Any, Any]) -> Opcode:
         types[_FIELD_NAMES.get(field, field)] = (
             ("mask", 32) if type_name == "m64" else (type_name, bits)
         )
+    if mnemonic in ("v_cvt_f32_fp8", "v_cvt_f32_bf8"):
+        types["src0"] = ("b32", 32)  # A modifier picks the byte.
     has_scalar_result = "vdst" in described and described["vdst"][2].name != "OPR_VGPR"
     if "_atomic_cmpswap_" in mnemonic and "vdst" in types:
         # RDNA3's table gives the result the width of both inputs.

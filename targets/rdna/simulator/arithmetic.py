@@ -17,6 +17,7 @@ HANDLERS = Handlers()
 # These formulas take the step first, for the modes and flags that they depend on.
 _MODAL = Formulas()
 
+_BYTE_FORMATS = {"fp8": floats.E4M3, "bf8": floats.E5M2}
 _SATURATING = re.compile(r"v_(add|sub)(rev)?_nc_([iu])(?:16|32)")
 
 
@@ -189,6 +190,21 @@ def _dot_of_bytes(step: Step) -> None:
     for x, y in zip(split(a, 8), split(b, 8), strict=True):
         total += resize(x, 32, bool(signs & 1)) * resize(y, 32, bool(signs & 2))
     step.result(total)
+
+
+@HANDLERS.define("v_cvt(_pk)?_f32_(fp8|bf8)")
+def _widen_bytes(step: Step, is_pair: str, kind: str) -> None:
+    refuse_clamp(step)
+    (source,), first = step.sources(), step.instruction.modifiers.get("byte_sel", 0)
+    chosen = split(source, 8)[first : first + (2 if is_pair else 1)]
+    step.result(join([floats.widen(each, _BYTE_FORMATS[kind]) for each in chosen]))
+
+
+@HANDLERS.define("v_cvt_pk_(fp8|bf8)_f32")
+def _narrow_to_bytes(step: Step, kind: str) -> None:
+    """A number that is too large once rounded gives infinity, or NaN in the format with none."""
+    refuse_clamp(step)
+    step.result(join([floats.narrow(each, _BYTE_FORMATS[kind]) for each in step.sources()]))
 
 
 @HANDLERS.define("v_swap_b32")

@@ -1,6 +1,8 @@
 """Loads a code object as a kernel that can be launched."""
 
+import bisect
 import dataclasses
+import functools
 import math
 import struct
 from pathlib import Path
@@ -9,13 +11,13 @@ from typing import NamedTuple
 from asmgen import cache
 from asmgen.errors import LimitError
 from asmgen.simulator import waves
-from asmgen.simulator.divergence import in_order
-from asmgen.simulator.executable import Executable, Extents
+from asmgen.simulator.executable import Executable, Launch
 from asmgen.simulator.faults import Quotation
-from asmgen.simulator.layout import Shape
-from asmgen.simulator.memory import Memory
+from asmgen.simulator.graph import in_order
+from asmgen.simulator.kernel import LoadedKernel
 from asmgen.simulator.program import PRESENT, Block, Program
 from asmgen.simulator.simplification import remove_dead_code, simplify
+from asmgen.simulator.tracing import Subject
 from asmgen.simulator.values import TRUE, Value
 from asmgen_targets.rdna import binary
 from asmgen_targets.rdna.simulator.registers import GARBAGE, WAVE_SIZE
@@ -36,8 +38,8 @@ class _Use(NamedTuple):
     has_full_waves: bool
 
 
-class Kernel:
-    """The kernel of a code object. It is compiled for the host when it is first launched."""
+class Kernel(LoadedKernel):
+    """The kernel of a code object."""
 
     def __init__(self, data: bytes) -> None:
         code = self._code = binary.read_code_object(data)
@@ -52,54 +54,63 @@ class Kernel:
                 raise LimitError(f"{self.name} has {size} bytes of {what}; the limit is {limit}")
         self._translator = Translator(code)
         remove_dead_code(self._translator.program)
+        self._quote = functools.partial(_quote, code, list(self._translator.instructions.values()))
         folders = (Path(__file__).parent, Path(binary.__file__).parent)
         self._digest = cache.digest(*map(cache.source_digest, folders), data)
         self._garbage = struct.pack("<I", GARBAGE) * (readable_argument_bytes(code) // 4)
         self._executables: dict[_Use, Executable] = {}
 
-    def launch(
-        self, memory: Memory, grid: Shape, block: Shape, arguments: bytes, extents: Extents = ()
-    ) -> float:
-        """Runs the kernel to its end, and gives the seconds that the run alone took.
+    def _completed(self, launch: Launch) -> Launch:
+        """Whatever the kernel reads past the end of its arguments is garbage."""
+        return launch._replace(arguments=launch.arguments + self._garbage[len(launch.arguments) :])
 
-        Whatever it reads past the end of `arguments` is garbage.
-        `extents` holds the address and size of buffers that are only part of an allocation, so
-        that an access past one of them is caught too.
-        """
-        words = struct.unpack_from(f"<{len(arguments) // 8}Q", arguments)
-        pointers = tuple([8 * at for at, word in enumerate(words) if memory.find(word)])
-        use = _Use(pointers, math.prod(block) % WAVE_SIZE == 0)
-        if use not in self._executables:
+    def _executable_for(self, launch: Launch) -> Executable:
+        if (use := _use_in(launch)) not in self._executables:
             executable = Executable(self._program(use), f"{self._digest} {use}", self._quote)
             self._executables.setdefault(use, executable)
-        arguments = bytes(arguments) + self._garbage[len(arguments) :]
-        return self._executables[use].launch(memory, grid, block, arguments, extents)
+        return self._executables[use]
 
-    def _quote(self, address: int) -> Quotation:
-        instructions = self._translator.instructions
-        position = list(instructions).index(address)
-        return Quotation(f"at {address:#x}: {instructions[address]}", position)
+    def _subject_for(self, launch: Launch) -> Subject:
+        use, translator = _use_in(launch), Translator(self._code, marks_steps=True)
+        program = self._started(translator, use, TRUE if use.has_full_waves else PRESENT, True)
+        finish = functools.partial(self._as_waves, use)
+        registers = translator.registers.named()
+        return Subject(program, registers, f"{self._digest} {use}", self._quote, finish)
 
     def _program(self, use: _Use) -> Program:
         """The kernel as separate threads if that is provably the same, else as whole waves."""
-
-        def started(present: Value, as_wave: bool) -> Program:
-            body, registers = self._translator.program, self._translator.registers
-            setup = start(self._code, registers, present, use.has_full_waves, as_wave)
-            return dataclasses.replace(body, entry=Block(setup, (body.entry,)), arguments={})
-
-        def simplified(program: Program) -> Program:
-            return simplify(program, FixedMemory(self._code, program, use.pointers))
-
+        started = functools.partial(self._started, self._translator, use)
         if use.has_full_waves or waves.stays_idle(started(PRESENT, False), PRESENT):
-            threads = waves.as_threads(simplified(started(TRUE, False)), WAVE_SIZE)
+            threads = waves.as_threads(self._simplified(use, started(TRUE, False)), WAVE_SIZE)
             if threads is not None:
                 return threads
-        program = simplified(started(TRUE if use.has_full_waves else PRESENT, True))
+        return self._as_waves(use, started(TRUE if use.has_full_waves else PRESENT, True))
+
+    def _started(self, translator: Translator, use: _Use, present: Value, as_wave: bool) -> Program:
+        body = translator.program
+        setup = start(self._code, translator.registers, present, use.has_full_waves, as_wave)
+        return dataclasses.replace(body, entry=Block(setup, (body.entry,)), arguments={})
+
+    def _simplified(self, use: _Use, program: Program) -> Program:
+        return simplify(program, FixedMemory(self._code, program, use.pointers))
+
+    def _as_waves(self, use: _Use, program: Program) -> Program:
+        program = self._simplified(use, program)
         program.warp_size = WAVE_SIZE
         for block in in_order(program.entry, program.exit):
             block.per_thread = False
         return program
+
+
+def _use_in(launch: Launch) -> _Use:
+    words = struct.unpack_from(f"<{len(launch.arguments) // 8}Q", launch.arguments)
+    pointers = tuple([8 * at for at, word in enumerate(words) if launch.memory.find(word)])
+    return _Use(pointers, math.prod(launch.block) % WAVE_SIZE == 0)
+
+
+def _quote(code: binary.CodeObject, instructions: list[binary.Instruction], at: int) -> Quotation:
+    position = bisect.bisect_left(instructions, at, key=lambda each: each.address)
+    return Quotation(str(instructions[position]), position, code.line_at(at), at)
 
 
 def load_kernel(data: bytes) -> Kernel:

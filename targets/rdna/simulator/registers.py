@@ -13,8 +13,9 @@ back without a look across lanes.
 from collections import defaultdict
 from typing import NamedTuple
 
+from asmgen.simulator.tracing import Register
 from asmgen.simulator.values import Value, Variable, constant, resize
-from asmgen_targets.rdna.binary.operand import EXEC_LO, VCC_LO
+from asmgen_targets.rdna.binary.operand import EXEC_LO, VCC_LO, Kind, Operand
 
 WAVE_SIZE = 32
 # A NaN as a half, a single or a double, and far too large as an index.
@@ -55,3 +56,10 @@ class Registers:
         self.scc = Variable(1)
         self.exec = self.scalars[EXEC_LO]
         self.vcc = self.scalars[VCC_LO]
+
+    def named(self) -> dict[Variable, Register]:
+        """The variables that are whole registers, as a trace shows them."""
+        names = {variable: Register(f"v{number}") for number, variable in self.vectors.items()}
+        for number, register in self.scalars.items():
+            names[register.word] = Register(str(Operand(Kind.SGPR, number)), is_scalar=True)
+        return names | {self.scc: Register("scc", is_scalar=True)}

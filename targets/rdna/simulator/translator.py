@@ -3,8 +3,8 @@
 import re
 
 from asmgen.errors import CompileError
-from asmgen.simulator.program import Block, Program, Trap
-from asmgen.simulator.values import constant
+from asmgen.simulator.program import Block, Program, Record, Trap
+from asmgen.simulator.values import TRUE, constant
 from asmgen_targets.rdna.binary import CodeObject, Instruction
 from asmgen_targets.rdna.simulator import arithmetic, lanes, memory, scalar
 from asmgen_targets.rdna.simulator.registers import GARBAGE, WAVE_SIZE
@@ -24,16 +24,17 @@ _HANDLERS = (scalar.HANDLERS, arithmetic.HANDLERS, memory.HANDLERS, lanes.HANDLE
 class Translator:
     """Translates the instructions that a wave can reach. `start` sets up the registers later."""
 
-    def __init__(self, code: CodeObject) -> None:
+    def __init__(self, code: CodeObject, marks_steps: bool = False) -> None:
         descriptor = code.descriptor
-        if not descriptor.wave32 or any(descriptor.round_modes):
+        if not descriptor.wave32 or any(descriptor.round_modes) or descriptor.fp16_overflow:
             raise CompileError(
                 f"cannot simulate kernel {code.name}: the simulator only runs waves of 32 lanes "
-                "that round to nearest"
+                "that round to nearest and overflow to infinity"
             )
         self.program = Program(code.name, shared_bytes=descriptor.lds_bytes, garbage=GARBAGE)
         self.program.local_bytes = descriptor.scratch_bytes if descriptor.scratch_enabled else 0
         self.program.threads_in_step = WAVE_SIZE
+        self._marks_steps = marks_steps
         self._step = Step(code, self.program)
         self.registers = self._step.registers
 
@@ -61,6 +62,9 @@ class Translator:
         while not block.successors:
             instruction = self._step.instruction = self.instructions[address]
             block.line = address
+            if self._marks_steps:
+                mask = TRUE if instruction.mnemonic == "v_writelane_b32" else self._step.active
+                self._step.emit(Record(address, mask, starts_step=True))
             address += instruction.size
             if not self._translate_control(instruction, block, address):
                 for part in instruction.halves or (instruction,):

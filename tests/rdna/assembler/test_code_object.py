@@ -126,7 +126,7 @@ def test_as_rocm_loads_it(text, first):
     assert result.stderr == b""
     (file,) = json.loads(result.stdout)
     assert file["ElfHeader"]["Ident"]["ABIVersion"] == 3
-    assert file["ElfHeader"]["SectionHeaderOffset"] + 64 * 11 == len(binary)
+    assert file["ElfHeader"]["SectionHeaderOffset"] + 64 * 12 == len(binary)
 
     segments = [each["ProgramHeader"] for each in file["ProgramHeaders"]]
     loaded = [segment for segment in segments if segment["Type"]["Name"] == "PT_LOAD"]

@@ -22,6 +22,7 @@ STRICTER = re.compile(
     "|one even and one odd|which the second reads|base must be an SGPR|barrier is named"
     "|in place of (src_scc|null) |in place of \\S*v[0-9]\\S* it needs an SGPR or an inline"
     "|in place of [-0-9]\\S* it needs an SGPR, 64"
+    "|reaches only v0 to v127|in place of 0xffff it needs a VGPR or an inline"
 )
 
 
@@ -103,6 +104,10 @@ RDNA4_SPELLINGS = """\
 s_wait_alu depctr_va_sdst(0)
 s_wait_loadcnt_dscnt 0x3f01
 s_barrier_signal m0
+v_cvt_f32_fp8 v1, v2 byte_sel:1
+v_cvt_f32_bf8 v1, s2 byte_sel:2
+v_cvt_pk_f32_fp8_e64 v[1:2], v200 op_sel:[1,0]
+v_cvt_pk_bf8_f32 v1, -v2, |s3| op_sel:[0,0,1]
 global_inv scope:SCOPE_SE
 global_wb scope:SCOPE_SYS
 global_atomic_add_u32 v0, v1, v2, s[0:1] offset:8 th:TH_ATOMIC_NT_RETURN scope:SCOPE_DEV

@@ -87,6 +87,8 @@ def other_modifier(rng, opcode):
     if opcode.format == "VOP3P":
         lists = ["op_sel", "op_sel_hi", "neg_lo", "neg_hi"]
         return rng.choice(["clamp", *(f"{name}:{bits(count)}" for name in lists)])
+    if opcode.name in ("v_cvt_f32_fp8", "v_cvt_f32_bf8"):
+        return f"byte_sel:{rng.randrange(5)}"
     if opcode.format.startswith("VOP"):
         op_sel = f"op_sel:{bits(2 if 'permlane' in opcode.name else count + 1)}"
         return rng.choice(["clamp", "mul:2", "mul:4", "div:2", "clamp mul:2", op_sel, op_sel])

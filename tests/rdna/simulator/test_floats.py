@@ -296,3 +296,37 @@ def test_the_descriptor_says_where_denormals_are_flushed(mode):
 def test_a_signalling_nan_wins_a_maximum_only_in_ieee_mode(options, is_nan):
     signalling = np.uint32([0x7F800001]).view(np.float32)
     assert np.isnan(results("v_max_f32 d, 1.0, a", signalling, **options)) == is_nan
+
+
+@pytest.mark.parametrize(("name", "kind"), [("fp8", "e4m3"), ("bf8", "e5m2")])
+def test_8_bit_floats(name, kind):
+    form = FORMATS[kind]
+
+    def widened(*places):
+        def reference(a):
+            singles = [F32.encode(form.decode(a >> 8 * at & 255)) for at in places]
+            return sum(single << 32 * index for index, single in enumerate(singles))
+
+        return reference
+
+    words = (np.arange(256)[:, None] + [0, 50, 100, 150]).astype(np.uint8).view(np.uint32).ravel()
+    references = {f"v_cvt_f32_{name} d, a byte_sel:{at}": widened(at) for at in range(4)}
+    references[f"v_cvt_f32_{name}_e32 d, a"] = widened(0)
+    references[f"v_cvt_pk_f32_{name} D, a"] = widened(0, 1)
+    references[f"v_cvt_pk_f32_{name} D, a op_sel:[1,0]"] = widened(2, 3)
+    check(references, words, same=F32.same, chip=RDNA4)
+
+    def pair(a, b):
+        return form.encode(F32.decode(a)) | form.encode(F32.decode(b)) << 8
+
+    # Each number, each tie between two, and their neighbours, up to past the largest.
+    numbers = [form.decode(bits) for bits in range(form.infinity)]
+    numbers.append(2 * numbers[-1] - numbers[-2])
+    exact = np.interp(np.arange(0, len(numbers), 0.5), range(len(numbers)), numbers)
+    near = (exact.astype(np.float32).view(np.int32)[1:, None] + [-1, 0, 1]).astype(np.uint32)
+    singles = np.concatenate([near.ravel(), F32.edges()])
+    references = {
+        f"v_cvt_pk_{name}_f32 d, a, b": lambda a, b: OLD & 0xFFFF0000 | pair(a, b),
+        f"v_cvt_pk_{name}_f32 d, a, b op_sel:[0,0,1]": lambda a, b: OLD & 0xFFFF | pair(a, b) << 16,
+    }
+    check(references, singles, singles[::-1] ^ np.uint32(1 << 31), same=form.same, chip=RDNA4)
