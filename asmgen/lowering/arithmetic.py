@@ -38,7 +38,13 @@ class Element(NamedTuple):
     def name(self) -> str:
         if self.minifloat is not None:
             return self.minifloat.name
+        if self.type is BOOL:
+            return "bool"
         return f"{'f' if self.type.is_float else 'i' if self.signed else 'u'}{self.bits}"
+
+    @property
+    def is_float(self) -> bool:
+        return self.type.is_float or self.minifloat is not None
 
     @property
     def bounds(self) -> tuple[int, int]:
@@ -69,6 +75,8 @@ ELEMENTS = {
     dtypes.fp8e5m2fnuz: Element(I32, 8, minifloat=types.E5M2_FNUZ),
 }
 _SINGLE = ELEMENTS[dtypes.float32]
+# The unsigned integer of each width.
+UNSIGNED = {ELEMENTS[dtype].bits: ELEMENTS[dtype] for dtype in dtypes.uints}
 
 _FLOAT_OPS = {
     Ops.ADD: ops.ADD,
@@ -113,7 +121,7 @@ _UNSIGNED_OPS = _SIGNED_OPS | {
     Ops.CMPLT: ops.LESS_UNSIGNED,
 }
 _COMPARISONS = (Ops.CMPLT, Ops.CMPEQ, Ops.CMPNE)
-_SHIFTS = (Ops.SHL, Ops.SHR)
+SHIFTS = (Ops.SHL, Ops.SHR)
 
 # What we tell tinygrad that we support; it rewrites the rest. MULACC is lowered if it comes, but
 # not asked for: we fuse multiply-adds ourselves, after the passes that want to see sums.
@@ -163,10 +171,10 @@ def arithmetic(builder: Builder, op: Ops, element: Element, *inputs: Operand) ->
         singles = (cast(builder, each, element, _SINGLE) for each in inputs)
         result = arithmetic(builder, op, _SINGLE, *singles)
         return result if op in _COMPARISONS else cast(builder, result, _SINGLE, element)
-    if op in _SHIFTS:
+    if op in SHIFTS:
+        if not inputs[1].type.is_integer:
+            raise LoweringError(f"its count has the type {inputs[1].type}")
         inputs = (inputs[0], resize(builder, inputs[1], I32, signed=False))
-    elif inputs[-1].type is not type_:
-        raise LoweringError(f"its inputs have the types {type_} and {inputs[-1].type}")
     if type_ is BOOL and op in _BOOL_OPS:
         return _BOOL_OPS[op](builder, *inputs)
     table = _FLOAT_OPS if type_.is_float else _SIGNED_OPS if element.signed else _UNSIGNED_OPS
@@ -179,8 +187,8 @@ def arithmetic(builder: Builder, op: Ops, element: Element, *inputs: Operand) ->
 
 def select(builder: Builder, condition: Operand, chosen: Operand, other: Operand) -> Operand:
     """`chosen if condition else other`. No chip selects between predicates, so those use logic."""
-    if condition.type is not BOOL or chosen.type is not other.type:
-        raise LoweringError(f"its inputs have the types {condition.type, chosen.type, other.type}")
+    if condition.type is not BOOL:
+        raise LoweringError(f"its condition has the type {condition.type}")
     if chosen.type is not BOOL:
         return builder.select(condition, chosen, other)
     otherwise = builder.compute(ops.AND, builder.compute(ops.NOT, condition), other)
@@ -234,13 +242,32 @@ def _to_minifloat(builder: Builder, single: Operand, form: Minifloat) -> Operand
 
 def bitcast(builder: Builder, value: Operand, source: Element, target: Element) -> Operand:
     """The bits of `value`, read as another type of the same size."""
-    if source.bits != target.bits:
-        raise LoweringError(f"it casts {source.bits} bits to {target.bits}")
     if BOOL in (source.type, target.type):
         return cast(builder, value, source, target)
     if source.type is not target.type:
         value = builder.emit(ops.BITCAST, target.type, value)
     return _wrap(builder, value, target)
+
+
+def regroup(
+    builder: Builder, values: list[Operand], source: Element, target: Element
+) -> list[Operand]:
+    """The bits of a vector, read as elements of another width. The lowest bits come first."""
+    if len(values) * source.bits % target.bits:
+        raise LoweringError(f"it casts {len(values) * source.bits} bits to {target.bits}")
+    old, new = UNSIGNED[source.bits], UNSIGNED[target.bits]
+    words = [bitcast(builder, value, source, old) for value in values]
+    if old.bits >= new.bits:
+        shifts = range(0, old.bits, new.bits)
+        parts = (builder.shift(ops.SHR, word, shift) for word in words for shift in shifts)
+        results = [cast(builder, part, old, new) for part in parts]
+    else:
+        results = []
+        for place, word in enumerate(words):
+            shift = place * old.bits % new.bits
+            part = builder.shift(ops.SHL, cast(builder, word, old, new), shift)
+            results.append(builder.compute(ops.OR, results.pop(), part) if shift else part)
+    return [bitcast(builder, result, new, target) for result in results]
 
 
 def as_index(builder: Builder, value: Operand, element: Element) -> Operand:

@@ -36,16 +36,22 @@ from asmgen.ir import (
 )
 from asmgen.ir.builder import Builder
 from asmgen.lowering import arithmetic
-from asmgen.lowering.arithmetic import LoweringError, element_of
+from asmgen.lowering.arithmetic import SHIFTS, Element, LoweringError, element_of
 from asmgen.lowering.memory import ArrayPointer, Memory, Pointer
 from asmgen.lowering.regions import Regions
-from asmgen.lowering.survey import literal_of, survey
+from asmgen.lowering.survey import alignment_of, literal_of, survey
 from asmgen.machine import WIDEST_ACCESS
 
 MAX_UOPS = 1_000_000
 # These may run in a lane that does not need them.
 _HARMLESS = {*GroupOp.ALU, Ops.CONST, Ops.CAST, Ops.BITCAST, Ops.INDEX, Ops.SHRINK, Ops.AFTER}
-_COMPUTED = {*GroupOp.ALU, Ops.CAST, Ops.BITCAST, Ops.RANGE, Ops.LOAD, Ops.WMMA}
+# What these give is gone when the region that computed it ends.
+_COMPUTED = {*_HARMLESS, Ops.RANGE, Ops.LOAD, Ops.WMMA} - {Ops.AFTER}
+_ARITIES = {
+    op: arity
+    for arity, group in enumerate((GroupOp.Unary, GroupOp.Binary, GroupOp.Ternary), 1)
+    for op in group
+}
 
 # What a UOp stands for: a scalar, the elements of a vector, a place in memory, or nothing.
 Value = Operand | list[Operand] | Pointer | ArrayPointer | None
@@ -75,6 +81,7 @@ class _Lowering:
         # The IF that is being lowered as the predicate of the one store inside it.
         self.gate: Operand | None = None
         self.position = 0
+        self.thread_indices: set[str] = set()
 
     def run(self) -> None:
         for position, uop in enumerate(self.uops):
@@ -121,6 +128,13 @@ class _Lowering:
         value = self.value(uop)
         return value if isinstance(value, list) else [self.scalar(uop)] * count
 
+    def assigned(self, uop: UOp, target: Element, count: int) -> list[Operand]:
+        """The elements of `uop` for a buffer of `target`, converted as by an assignment in C."""
+        values, source = self.elements(uop, count), element_of(uop.dtype)
+        if source.is_float != target.is_float:
+            raise LoweringError(f"it gives {source.name} where the buffer holds {target.name}")
+        return [arithmetic.cast(self.builder, value, source, target) for value in values]
+
     def pointer(self, uop: UOp) -> Pointer | ArrayPointer:
         value = self.value(uop)
         if not isinstance(value, Pointer | ArrayPointer):
@@ -155,7 +169,11 @@ class _Lowering:
 
     def alu(self, uop: UOp) -> Value:
         builder, op = self.builder, uop.op
-        element = element_of(uop.src[op is Ops.WHERE].dtype)
+        if len(uop.src) != _ARITIES[op]:
+            raise LoweringError(f"it has {len(uop.src)} inputs, and takes {_ARITIES[op]}")
+        # A WHERE's condition and a shift's count have types of their own.
+        alike = uop.src[1:] if op is Ops.WHERE else uop.src[:1] if op in SHIFTS else uop.src
+        element = _common_element(alike)
         return self.elementwise(
             lambda *inputs: arithmetic.arithmetic(builder, op, element, *inputs), uop.src
         )
@@ -164,10 +182,16 @@ class _Lowering:
         builder, source, target = self.builder, uop.src[0], element_of(uop.dtype)
         if source.op is Ops.CONST and uop.op is Ops.CAST:
             return arithmetic.literal(builder, uop.dtype, source.val)
-        if isinstance(pointer := self.value(source), Pointer | ArrayPointer):
-            return pointer
+        whole, element = self.value(source), element_of(source.dtype)
+        if isinstance(whole, ArrayPointer):
+            return whole
+        if isinstance(whole, Pointer):
+            count = max(whole.count * element.bits // target.bits, 1)
+            return replace(whole, count=count, grain=min(whole.grain, alignment_of(source)))
+        if uop.op is Ops.BITCAST and element.bits != target.bits:
+            values = arithmetic.regroup(builder, self.elements(source), element, target)
+            return values if len(values) > 1 else values[0]
         convert = arithmetic.cast if uop.op is Ops.CAST else arithmetic.bitcast
-        element = element_of(source.dtype)
         return self.elementwise(lambda value: convert(builder, value, element, target), uop.src)
 
     def param(self, uop: UOp) -> Value:
@@ -208,6 +232,9 @@ class _Lowering:
         builder, kernel = self.builder, self.kernel
         if not re.fullmatch(r"[gl]?idx[012]", uop.arg):
             raise LoweringError(f"{uop.arg!r} is not a thread index")
+        if uop.arg in self.thread_indices:
+            raise LoweringError(f"the kernel has {uop.arg} already, with another size")
+        self.thread_indices.add(uop.arg)
         kind, axis, bound = uop.arg[0], int(uop.arg[-1]), self.scalar(uop.src[0])
         if kind == "i":
             # tinygrad picks the block at launch, always one that divides the grid.
@@ -237,7 +264,7 @@ class _Lowering:
         if isinstance(whole, Pointer):
             size = self.kernel.constant(I32, element_of(uop.src[0].dtype).bits // 8)
             address = builder.emit(ops.ADDRESS, whole.address.type, whole.address, place, size)
-            return Pointer(whole.buffer, address, count)
+            return Pointer(whole.buffer, address, count, whole.grain)
         if isinstance(whole, ArrayPointer):
             return replace(whole, start=whole.start + place.low, count=count)
         return self.pick(self.elements(uop.src[0]), place, count)
@@ -259,19 +286,20 @@ class _Lowering:
         return picked
 
     def load(self, uop: UOp) -> Value:
-        pointer, gate, fallbacks = self.pointer(uop.src[0]), None, []
+        pointer, element = self.pointer(uop.src[0]), _common_element((uop.src[0], uop))
+        gate, fallbacks = None, []
         if len(uop.src) == 3:
-            fallbacks, gate = self.elements(uop.src[1], pointer.count), self.condition(uop.src[2])
+            fallbacks = self.assigned(uop.src[1], element, pointer.count)
+            gate = self.condition(uop.src[2])
             if len(fallbacks) != pointer.count:
                 raise LoweringError(f"it has {len(fallbacks)} fallbacks for {pointer.count} values")
-        values = self.memory.load(pointer, element_of(uop.dtype), gate, fallbacks)
+        values = self.memory.load(pointer, element, gate, fallbacks)
         return values if pointer.count > 1 else values[0]
 
     def store(self, uop: UOp) -> Value:
-        pointer = self.pointer(uop.src[0])
+        pointer, element = self.pointer(uop.src[0]), element_of(uop.src[0].dtype)
         gate = self.condition(uop.src[2]) if len(uop.src) == 3 else self.gate
-        values = self.elements(uop.src[1], pointer.count)
-        self.memory.store(pointer, element_of(uop.src[0].dtype), gate, values)
+        self.memory.store(pointer, element, gate, self.assigned(uop.src[1], element, pointer.count))
         return None
 
     def barrier(self, uop: UOp) -> Value:
@@ -302,7 +330,7 @@ class _Lowering:
             start -= 1
         for inner in self.uops[start : self.position]:
             value = self.values.get(inner)
-            if inner.op in _COMPUTED and isinstance(value, Register | list):
+            if inner.op in _COMPUTED and isinstance(value, Register | list | Pointer):
                 self.ended[inner] = opener, None if may_be_skipped else value
                 del self.values[inner]
             elif may_be_skipped and inner in self.ended:
@@ -327,13 +355,28 @@ class _Lowering:
 
     def wmma(self, uop: UOp) -> Value:
         (n, m, k), input_dtype, _, threads = uop.arg[:4]
-        (a, b, c), result = map(self.elements, uop.src), element_of(uop.dtype)
-        shape = MatrixShape(m, n, k, element_of(input_dtype).name, result.name, len(a), len(b))
+        (a, b, c), result = map(self.elements, uop.src), _common_element((uop, uop.src[2]))
+        if (factors := _common_element(uop.src[:2])) != element_of(input_dtype):
+            raise LoweringError(f"its factors have the type {factors.name}, not {input_dtype}")
+        shape = MatrixShape(m, n, k, factors.name, result.name, len(a), len(b))
         if len(c) * threads != m * n:
             raise LoweringError(f"{len(c)} sums in each thread do not make a {m} by {n} tile")
+        # Some chips have two threads hold each factor.
+        if (len(a) * threads, len(b) * threads) not in ((m * k, k * n), (2 * m * k, 2 * k * n)):
+            raise LoweringError(f"{len(a)} and {len(b)} factors in each thread do not make {shape}")
         outputs = tuple(self.kernel.register(result.type) for _ in c)
         self.builder.append(AssemblyInstruction(ops.MMA, outputs, (*a, *b, *c), None, uop, shape))
         return list(outputs)
+
+
+def _common_element(uops: tuple[UOp, ...]) -> Element:
+    """The type that all of `uops` must have."""
+    element = element_of(uops[0].dtype)
+    for uop in uops:
+        if uop.dtype is not uops[0].dtype:
+            other = element_of(uop.dtype)
+            raise LoweringError(f"it mixes the types {element.name} and {other.name}")
+    return element
 
 
 _HANDLERS: dict[Ops, Callable[[_Lowering, UOp], Value]] = {

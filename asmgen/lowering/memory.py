@@ -4,13 +4,13 @@ A masked access is one predicated instruction. A register array (tinygrad's accu
 instruction at all: a store notes which operand each element now is, and a load looks it up.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tinygrad.uop.ops import UOp
 
 from asmgen.ir import BOOL, I32, Access, AssemblyInstruction, Buffer, Operand, Space, ops
 from asmgen.ir.builder import Builder
-from asmgen.lowering.arithmetic import Element, LoweringError, select
+from asmgen.lowering.arithmetic import UNSIGNED, Element, LoweringError, regroup, select
 from asmgen.lowering.survey import Slot
 from asmgen.machine import WIDEST_ACCESS
 
@@ -22,6 +22,8 @@ class Pointer:
     buffer: Buffer
     address: Operand
     count: int = 1
+    # The widest access in bytes that is surely aligned, if a view was cast to a wider type.
+    grain: int = WIDEST_ACCESS
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,10 +67,14 @@ class Memory:
             if gate is None:
                 return held
             return [select(builder, gate, *pair) for pair in zip(held, fallbacks, strict=True)]
+        if pointer.grain * 8 < element.bits:
+            pointer, part = _in_parts(pointer, element)
+            parts = self.load(pointer, part, gate, regroup(builder, fallbacks, element, part))
+            return regroup(builder, parts, part, element)
 
         is_bool = element.type is BOOL
         stored = Element(I32, 8) if is_bool else element
-        fallbacks = [self._storable(value, element) for value in fallbacks]
+        fallbacks = list(map(self._storable, fallbacks))
         op = ops.READ if pointer.buffer.read_only else ops.LOAD
         values: list[Operand] = []
         for places, access in self._pieces(pointer, stored):
@@ -93,19 +99,20 @@ class Memory:
             raise LoweringError(f"it stores {len(values)} values in {pointer.count} elements")
         if isinstance(pointer, ArrayPointer):
             for slot, value in zip(pointer.slots, values, strict=True):
-                _check_type(value, element)
                 if gate is not None:
                     value = select(builder, gate, value, self.slot(slot, element))
                 self.slots[slot] = value
             return
-        values = [self._storable(value, element) for value in values]
+        if pointer.grain * 8 < element.bits:
+            pointer, part = _in_parts(pointer, element)
+            values, element = regroup(builder, values, element, part), part
+        values = list(map(self._storable, values))
         for places, access in self._pieces(pointer, element):
             inputs = (pointer.address, *values[places.start : places.stop])
             builder.append(AssemblyInstruction(ops.STORE, (), inputs, gate, builder.source, access))
 
-    def _storable(self, value: Operand, element: Element) -> Operand:
+    def _storable(self, value: Operand) -> Operand:
         """A bool is a byte in memory."""
-        _check_type(value, element)
         if value.type is not BOOL:
             return value
         return self.builder.select(value, self.builder.kernel.constant(I32, 1), 0)
@@ -119,7 +126,7 @@ class Memory:
         size = element.bits // 8
         # A narrow integer counts as the whole register that it fills.
         most = WIDEST_ACCESS * 8 // (element.type.bits if element.type is not BOOL else I32.bits)
-        width = min(pointer.count & -pointer.count, most)
+        width = min(pointer.count & -pointer.count, most, pointer.grain // size)
         buffer = pointer.buffer
         if buffer.space is Space.GLOBAL:
             buffer.alignment = max(buffer.alignment, width * size)
@@ -130,6 +137,7 @@ class Memory:
         ]
 
 
-def _check_type(value: Operand, element: Element) -> None:
-    if value.type is not element.type:
-        raise LoweringError(f"it gives {value.type} where the buffer holds {element.type}")
+def _in_parts(pointer: Pointer, element: Element) -> tuple[Pointer, Element]:
+    """The same bytes, as integers that are narrow enough to be aligned."""
+    part = UNSIGNED[pointer.grain * 8]
+    return replace(pointer, count=pointer.count * element.bits // part.bits), part

@@ -1,11 +1,14 @@
 """What lowering must know about a kernel's buffers before it meets their first use."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from tinygrad.dtype import AddrSpace
+from tinygrad.dtype import AddrSpace, dtypes
 from tinygrad.uop import Ops
 from tinygrad.uop.ops import UOp
+
+from asmgen.machine import WIDEST_ACCESS
 
 _VIEWS = (Ops.AFTER, Ops.CAST, Ops.BITCAST, Ops.INDEX, Ops.SHRINK)
 
@@ -28,6 +31,30 @@ def literal_of(uop: UOp) -> float | None:
     if uop.op is Ops.CAST:
         uop = uop.src[0]
     return uop.val if uop.op is Ops.CONST else None
+
+
+def alignment_of(pointer: UOp) -> int:
+    """A power of two that divides the bytes between `pointer` and the start of its buffer."""
+    alignment = WIDEST_ACCESS
+    while pointer.op in _VIEWS:
+        if pointer.op in (Ops.INDEX, Ops.SHRINK):
+            alignment = math.gcd(alignment, _factor(pointer.src[1]) * pointer.dtype.itemsize)
+        pointer = pointer.src[0]
+    return alignment
+
+
+def _factor(index: UOp, depth: int = 8) -> int:
+    """A number whose powers of two divide `index`, as its first `depth` levels show."""
+    if (number := literal_of(index)) is not None:
+        return int(number)
+    if not depth or not dtypes.is_int(index.dtype):
+        return 1
+    if index.op is Ops.SHL and (count := literal_of(index.src[1])) is not None:
+        return _factor(index.src[0], depth - 1) << int(count) % 64
+    if index.op in (Ops.ADD, Ops.SUB, Ops.MUL, Ops.CAST):
+        factors = [_factor(source, depth - 1) for source in index.src]
+        return math.prod(factors) if index.op is Ops.MUL else math.gcd(*factors)
+    return 1
 
 
 def survey(uops: list[UOp]) -> Survey:

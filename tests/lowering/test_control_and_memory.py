@@ -9,7 +9,7 @@ from tinygrad.dtype import AddrSpace
 from tinygrad.uop.ops import AxisType, Ops, UOp
 
 from asmgen.ir import ops
-from tests.programs import Program, alu, cast, const, dtype_of, over
+from tests.programs import Program, alu, bitcast, cast, const, dtype_of, over
 
 pytestmark = pytest.mark.usefixtures("each_chip")
 
@@ -120,6 +120,45 @@ def test_masked_access_is_one_instruction_and_stays_in_bounds(dtype, count):
     assert_array_equal(results[target], np.append(values, np.ones(10 * count, dtype)))
     assert_array_equal(results[head], values)
     assert all(instruction.op is not ops.IF for instruction in program.compile().instructions)
+
+
+def test_a_store_converts_among_integers_and_among_floats():
+    program, whole, real = over(DATA[:8] * 9, DATA[:8] / np.float32(3))
+    byte = accumulator(program, whole, dtypes.int8)
+    wide, half = (program.buffer(np.zeros(8, dtype)) for dtype in (np.int64, np.float16))
+    program.store(wide, program.place, program.load(byte, 0))
+    program.store(half, program.place, real)
+    results = program.run()
+    assert_array_equal(results[wide], (DATA[:8] * 9).astype(np.int8))
+    assert_array_equal(results[half], (DATA[:8] / np.float32(3)).astype(np.float16))
+
+
+@pytest.mark.parametrize(("narrow", "wide"), [("int8", "float32"), ("float16", "int64")])
+def test_a_view_at_any_place_is_cast_to_a_wider_type(narrow, wide):
+    values, program = DATA[:64].astype(narrow), Program(8)
+    source, target = program.buffer(values), program.buffer(np.zeros(64, narrow))
+    expected = {}
+    for step in (4, 6, 5):
+        start = alu(Ops.MUL, program.thread, step)
+        views = (UOp(Ops.SHRINK, src=(each, start, const(4))) for each in (source, target))
+        here, there = (bitcast(view, dtype_of(wide)) for view in views)
+        word = program.load(here, 0)
+        expected[program.output(word)] = values[np.arange(8)[:, None] * step + np.arange(4)]
+    program.store(there, 0, word)
+    results = program.run()
+    for output, rows in expected.items():
+        assert results[output].tobytes() == rows.tobytes()
+    assert_array_equal(results[target][:40], values[:40] * (np.arange(40) % 5 < 4))
+
+
+def test_a_vector_is_cast_to_elements_of_another_width():
+    values, program = DATA[:8].astype(np.int16), Program()
+    vector = program.load(program.buffer(values), 0, count=8)
+    outputs = [program.buffer(np.zeros_like(values.view(t))) for t in (np.int8, np.uint64)]
+    for output in outputs:
+        program.store(output, 0, bitcast(vector, output.dtype), len(program.arrays[output]))
+    results = program.run()
+    assert [results[output].tobytes() for output in outputs] == [values.tobytes()] * 2
 
 
 def test_shared_memory_crosses_warps_at_a_barrier():
