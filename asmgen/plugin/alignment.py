@@ -56,13 +56,18 @@ class LaunchGuard:
         times: Times = self.executor.rewrite(call, context)
         return times
 
+    def _is_ours(self, program: UOp) -> bool:
+        target = program.arg.target
+        return (target.device, target.renderer) == (self.device_name, RENDERER_NAME)
+
     def _needs(self, program: UOp) -> Needs:
         """Inspect a program, once. One that is not ours needs nothing."""
         if (needs := self._program_needs.get(program)) is None:
-            needs, info = [], program.arg
-            if (info.target.device, info.target.renderer) == (self.device_name, RENDERER_NAME):
+            needs = []
+            if self._is_ours(program):
                 alignments = self.backend.parameter_alignments(program.src[2].arg)
-                needs = list(zip(info.globals, alignments, strict=False))
+                pairs = zip(program.arg.globals, alignments, strict=False)
+                needs = [(position, alignment) for position, alignment in pairs if alignment > 1]
             self._program_needs[program] = needs
         return needs
 
@@ -106,7 +111,7 @@ class LaunchGuard:
         """The launches that a new input or size could spoil, or None if the graph must not run."""
         watched = []
         for call in graph.src[0].src:
-            if call.src[0].op is not Ops.PROGRAM or not self._needs(call.src[0]):
+            if call.src[0].op is not Ops.PROGRAM or not self._is_ours(call.src[0]):
                 continue
             buffers = get_call_arg_uops(call)
             if any(map(is_view_of_input, buffers)):

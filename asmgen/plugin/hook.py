@@ -38,7 +38,12 @@ class TinygradFinder:
     ) -> "ModuleSpec | None":
         if name != "tinygrad" and not name.startswith(DEVICE_MODULE_PREFIX):
             return None
-        others = [finder for finder in sys.meta_path if not isinstance(finder, TinygradFinder)]
+        # Python 3.11 still allows finders that have only the old `find_module`.
+        others = [
+            finder
+            for finder in sys.meta_path
+            if hasattr(finder, "find_spec") and not isinstance(finder, TinygradFinder)
+        ]
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
         if name == "tinygrad":
             if spec is not None and spec.loader is not None:
