@@ -9,6 +9,8 @@ import functools
 import hashlib
 import os
 import tempfile
+from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
 
 from tinygrad import helpers
@@ -17,6 +19,8 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 # Past this, a section loses the entries that have gone unused for longest.
 MAX_SECTION_BYTES = 256 << 20
 _DISK_BLOCK_BYTES = 4096
+
+_is_suspended = ContextVar("cache is suspended", default=False)
 
 
 def digest(*parts: object) -> str:
@@ -30,8 +34,19 @@ def source_digest(folder: Path) -> str:
     return digest(*(path.read_bytes() for path in sorted(folder.glob("*.py"))))
 
 
+@contextlib.contextmanager
+def suspended() -> Iterator[None]:
+    """Neither read nor write the cache, in this thread."""
+    token = _is_suspended.set(True)
+    try:
+        yield
+    finally:
+        _is_suspended.reset(token)
+
+
 def _folder(section: str) -> Path | None:
-    return Path(helpers.cache_dir, "asmgen", section) if helpers.CACHELEVEL.value else None
+    is_on = helpers.CACHELEVEL.value and not _is_suspended.get()
+    return Path(helpers.cache_dir, "asmgen", section) if is_on else None
 
 
 def _checksum(key: str, payload: bytes) -> bytes:

@@ -8,13 +8,13 @@ from tinygrad.uop.ops import UOp
 
 from asmgen.allocation import allocate_registers, remove_idle_moves
 from asmgen.allocation.checker import check_allocation
-from asmgen.errors import VerificationError
+from asmgen.errors import ConfigurationError, VerificationError
 from asmgen.ir import Kernel
 from asmgen.limits import KernelLimits
 from asmgen.lowering import lower
 from asmgen.machine import Machine
 from asmgen.passes import OPTIMISATIONS, Pass
-from asmgen.settings import Settings
+from asmgen.settings import SKIP_PASSES, Settings, spell_pass
 
 # Called with a stage's name and the kernel as that stage left it. Later stages change the kernel.
 Observer = Callable[[str, Kernel], None]
@@ -49,12 +49,27 @@ class AssemblyLanguage(Machine):
             Pass("remove idle moves", remove_idle_moves, check=None),
         ]
 
+    def _chosen_passes(self) -> list[Pass]:
+        """The pipeline without the passes that the settings switch off."""
+        passes, skipped = self.passes(), self.settings.skipped_passes
+        if not skipped:
+            return passes
+        optional = [spell_pass(each.name) for each in passes if not each.required]
+        for name in sorted(skipped.difference(optional)):
+            is_known = name in ("lower", *(spell_pass(each.name) for each in passes))
+            raise ConfigurationError(
+                f"{SKIP_PASSES}: "
+                + (f"the pass {name!r} is required" if is_known else f"no pass is called {name!r}")
+                + f". This target can skip {', '.join(dict.fromkeys(optional))}."
+            )
+        return [each for each in passes if each.required or spell_pass(each.name) not in skipped]
+
     def compile(self, uops: list[UOp], observer: Observer | None = None) -> Kernel:
         """The finished instruction stream for `uops`."""
         kernel = lower(uops)
         if self.limits is not None:
             self.limits.check(kernel)
-        for stage in (Pass("lower", lambda *_: None), *self.passes()):
+        for stage in (Pass("lower", lambda *_: None), *self._chosen_passes()):
             stage.run(kernel, self)
             if self.settings.check and stage.check is not None:
                 try:

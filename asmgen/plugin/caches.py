@@ -19,12 +19,12 @@ from tinygrad.engine.worker import terminate_worker_pool
 from asmgen import cache
 from asmgen.plugin.backend import Backend
 from asmgen.plugin.registry import RENDERER_NAME
-from asmgen.settings import read_number
+from asmgen.settings import read_number, read_skipped_passes
 
 _BEAM_SECTION = "beam"
 
 _lock = threading.Lock()
-_last_settings: dict[Backend, tuple[int, ...]] = {}
+_last_settings: dict[Backend, tuple[int | str, ...]] = {}
 
 
 def follow_settings(backend: Backend) -> None:
@@ -42,8 +42,8 @@ def follow_settings(backend: Backend) -> None:
         _last_settings[backend] = settings
 
 
-def _settings(backend: Backend) -> tuple[int, ...]:
-    return tuple(map(read_number, backend.code_variables))
+def _settings(backend: Backend) -> tuple[int | str, ...]:
+    return (*map(read_number, backend.code_variables), *read_skipped_passes())
 
 
 def _is_for(backend: Backend, device: str, renderer: str) -> bool:

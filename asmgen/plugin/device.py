@@ -10,12 +10,14 @@ from tinygrad.device import Compiled, TinyELF
 from tinygrad.helpers import DEV, Target
 from tinygrad.renderer import Renderer
 
+from asmgen.editing import EditedProgram, edit_of
 from asmgen.errors import ConfigurationError
 from asmgen.plugin import registry
 from asmgen.plugin.alignment import guard_launches
 from asmgen.plugin.backend import SIMULATOR_INTERFACE, Backend
 from asmgen.plugin.caches import follow_settings
 from asmgen.plugin.launch import CheckedProgram, HostProgram
+from asmgen.plugin.programs import follow_edits
 from asmgen.plugin.registry import RENDERER_NAME
 
 
@@ -99,13 +101,22 @@ def _guarded_backend(host: str) -> Backend:
 
 def _cached_renderer(backend: Backend, device: Compiled, target: Target) -> Renderer:
     follow_settings(backend)
+    follow_edits()
     if target not in device.cached_renderer:
         device.cached_renderer[target] = backend.make_renderer(target)
     return device.cached_renderer[target]
 
 
-def load_program(load: Callable[[TinyELF], Any], program: TinyELF) -> CheckedProgram | HostProgram:
+def load_program(
+    load: Callable[[TinyELF], Any], program: TinyELF
+) -> CheckedProgram | HostProgram | EditedProgram:
     """Load a kernel of ours with a device's `load`, so that each of its launches is checked."""
+    if (edit := edit_of(program.lib)) is not None:
+        return EditedProgram(edit, functools.partial(_load_checked, load, program))
+    return _load_checked(load, program)
+
+
+def _load_checked(load: Callable[[TinyELF], Any], program: TinyELF) -> CheckedProgram | HostProgram:
     if (name := program.target.device) in registry.target_names():
         backend = registry.load_backend(name)
     else:

@@ -33,6 +33,16 @@ class CodeObjectCompiler(Compiler):
                 print(f"{instruction.address:#8x}  {instruction}")
 
 
+def broken_rules(binary: bytes) -> list[str]:
+    """The rule checker's reports, each with its line in the text."""
+    from asmgen_targets.rdna.binary import read_code_object
+    from asmgen_targets.rdna.checker import check
+
+    code = read_code_object(binary)
+    lines = ((report, code.line_at(report.address)) for report in check(binary))
+    return [f"line {line}: {report}" if line else str(report) for report, line in lines]
+
+
 def _check(binary: bytes) -> None:
     from asmgen_targets.rdna.binary import read_code_object
     from asmgen_targets.rdna.checker import check

@@ -1,0 +1,55 @@
+"""Runs a user's program and hands over each distinct kernel, with its inputs, as it first launches.
+
+script     runs a script as `python` would, in this process
+choice     which device the program gets
+launches   stands between tinygrad and its devices
+kernel     what is handed over
+reference  the C that tinygrad renders for the same kernel
+
+`asmgen compare` and `asmgen explain` are built on this.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tinygrad.helpers import Context
+
+from asmgen.capture.choice import choose_device
+from asmgen.capture.kernel import Buffers, CapturedKernel, Parameter
+from asmgen.capture.launches import intercept
+from asmgen.capture.reference import reference_source
+from asmgen.capture.script import Program, ScriptError, environment, output_to_stderr, run_program
+from asmgen.editing import warn_of_unused_files
+
+__all__ = [
+    "Buffers",
+    "CapturedKernel",
+    "Parameter",
+    "Program",
+    "ScriptError",
+    "capture",
+    "output_to_stderr",
+    "reference_source",
+]
+
+
+def capture(
+    program: Program,
+    on_kernel: Callable[[CapturedKernel], object],
+    *,
+    arguments: Sequence[Any] = (),
+    target: str | None = None,
+    arch: str | None = None,
+) -> None:
+    """Run `program`, and call `on_kernel` just before the first launch of each distinct kernel.
+
+    `program` is the path of a script, or a function, whose result is realized. If a script fails,
+    that is a `ScriptError`. An error from `on_kernel` ends the program and is raised here.
+    """
+    if not callable(program):
+        program = os.fspath(program)
+    device = choose_device(target, arch)
+    with Context(DEV=device), environment(DEV=device), intercept(on_kernel):
+        run_program(program, arguments)
+    warn_of_unused_files()

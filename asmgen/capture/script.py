@@ -1,0 +1,141 @@
+"""Runs a script as `python script.py` would, but in this process, and undoes what that changes."""
+
+import atexit
+import builtins
+import contextlib
+import os
+import runpy
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from tinygrad import Tensor
+from tinygrad.helpers import Context, ContextVar, getenv
+from tinygrad.nn.state import get_parameters
+
+from asmgen.errors import AsmgenError, ConfigurationError
+
+Program = str | os.PathLike[str] | Callable[..., object]
+
+
+class ScriptError(AsmgenError):
+    """A script raised an exception, or left with a status other than 0."""
+
+
+def run_program(program: str | Callable[..., object], arguments: Sequence[Any]) -> None:
+    if not callable(program):
+        _run_script(program, [str(argument) for argument in arguments])
+    elif tensors := get_parameters(program(*arguments)):
+        Tensor.realize(*tensors)
+
+
+def _run_script(script: str, arguments: list[str]) -> None:
+    path = Path(script).absolute()
+    if not path.exists():
+        raise ConfigurationError(f"there is no script {script}")
+    threads = set(threading.enumerate())
+    argv, search_path = sys.argv, sys.path[:]
+    sys.argv = [script, *arguments]
+    sys.path.insert(0, str(path.resolve().parent))
+    try:
+        with contextlib.chdir(os.getcwd()), _late_settings():
+            runpy.run_path(str(path), run_name="__main__")
+            for thread in set(threading.enumerate()) - threads:
+                if _will_end(thread):
+                    thread.join()
+    except SystemExit as leaving:
+        if leaving.code not in (None, 0):
+            how = " with status" if isinstance(leaving.code, int) else ":"
+            raise ScriptError(f"{script} exited{how} {leaving.code}") from None
+    except AsmgenError:
+        raise
+    except Exception as error:
+        raise ScriptError(f"{script} failed:\n{_traceback(error)}") from error
+    finally:
+        sys.argv, sys.path[:] = argv, search_path
+
+
+def _will_end(thread: threading.Thread) -> bool:
+    """Python waits for a script's threads. A pool's idle workers end only when Python does."""
+    work = getattr(thread, "_target", None) or thread
+    return not thread.daemon and not getattr(work, "__module__", "").startswith("concurrent.")
+
+
+def _traceback(error: Exception) -> str:
+    """What Python would have printed: the frames from the script's own on."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames)).rstrip()
+
+
+@contextlib.contextmanager
+def _late_settings() -> Iterator[None]:
+    """Honour the variables that a script sets before it imports tinygrad, all but DEV.
+
+    tinygrad reads them when it is imported, which here has already happened.
+    """
+    before, plain_import = dict(os.environ), builtins.__import__
+
+    def watching_import(name: str, *arguments: Any, **options: Any) -> Any:
+        if name.partition(".")[0] == "tinygrad" and builtins.__import__ is watching_import:
+            builtins.__import__ = plain_import
+            getenv.cache_clear()  # type: ignore[attr-defined]
+            changed = {
+                key: type(variable.value)(os.environ[key])
+                for key, variable in ContextVar._cache.items()
+                if key != "DEV" and key in os.environ and os.environ[key] != before.get(key)
+            }
+            undo.enter_context(Context(**changed))
+        return plain_import(name, *arguments, **options)
+
+    with contextlib.ExitStack() as undo:
+        undo.callback(getenv.cache_clear)  # type: ignore[attr-defined]
+        undo.enter_context(environment())
+        undo.callback(setattr, builtins, "__import__", plain_import)
+        builtins.__import__ = watching_import
+        yield
+
+
+@contextlib.contextmanager
+def environment(**variables: str) -> Iterator[None]:
+    """Set environment variables, and afterwards put all of them back as they were."""
+    before = dict(os.environ)
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in set(os.environ) - set(before):
+            del os.environ[name]
+        os.environ.update(before)
+
+
+@contextlib.contextmanager
+def output_to_stderr() -> Iterator[None]:
+    """Send standard output to standard error: Python's, a library's and a child process's."""
+    saved = _move_output()
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        _flush()
+        os.dup2(saved, 1)
+        os.close(saved)
+        # This runs before the script's own handlers, which may print too.
+        atexit.register(_move_output)
+
+
+def _move_output() -> int:
+    _flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    return saved
+
+
+def _flush() -> None:
+    for stream in (sys.stdout, sys.__stdout__):
+        with contextlib.suppress(OSError, ValueError, AttributeError):
+            stream.flush()  # type: ignore[union-attr]

@@ -1,0 +1,27 @@
+"""Edit and rerun: ASMGEN_DUMP writes each kernel's assembly, ASMGEN_OVERRIDE runs a file instead.
+
+files     the files in the two folders: their text, and whether someone has changed them
+override  makes an `Edit` of a file, and runs it apart from every cache
+
+`asmgen.plugin.programs` calls `dump_and_override` on each program that tinygrad has compiled.
+"""
+
+from asmgen.editing.override import (
+    Edit,
+    EditedProgram,
+    dump_and_override,
+    edit_in,
+    edit_of,
+    is_requested,
+    warn_of_unused_files,
+)
+
+__all__ = [
+    "Edit",
+    "EditedProgram",
+    "dump_and_override",
+    "edit_in",
+    "edit_of",
+    "is_requested",
+    "warn_of_unused_files",
+]
