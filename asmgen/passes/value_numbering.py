@@ -38,7 +38,9 @@ class ValueTable:
         op, inputs, outputs = instruction.op, instruction.inputs, instruction.outputs
         if op.commutative and id(inputs[0]) > id(inputs[1]):
             inputs = inputs[::-1]
-        key = op, inputs, outputs[0].type, len(outputs), instruction.predicate, instruction.detail
+        # A value that a warp shares may live in another register file than a copy for each lane.
+        results = outputs[0].type, outputs[0].uniform, len(outputs)
+        key = op, inputs, results, instruction.predicate, instruction.detail
         return self._known.setdefault(key, instruction)
 
     def reuse(self, builder: Builder, instruction: AssemblyInstruction) -> bool:
