@@ -3,25 +3,34 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
 from string import Template
 
-_LONGEST_NAME = 64
+from asmgen.aot.manifest import ITEM_SIZES
+
+# C has no portable type for a float of 8 or 16 bits, so those are passed as their bits.
+TYPES = {
+    **{name: f"uint{8 * size}_t" for name, size in ITEM_SIZES.items()},
+    **{name: f"{name}_t" for name in ITEM_SIZES if "int" in name},
+    **{"bool": "bool", "float32": "float", "float64": "double"},
+}
+
+_COLUMNS = 100
 _PRINTABLE = frozenset(range(0x20, 0x7F)) - set(b'"\\?')  # Two question marks start a trigraph.
 
 # Keywords of C and C++, and the lower-case macros and types of their usual headers.
 _RESERVED = frozenset(
     """
-    alignas alignof and and_eq asm assert auto bitand bitor bool break case catch char class co_await
-    co_return co_yield compl complex concept const const_cast consteval constexpr constinit continue
-    decltype default delete do double dynamic_cast else enum errno explicit export extern false far
-    float for friend goto i386 if imaginary inline int interface linux long math_errhandling mips
-    mutable namespace near new noexcept noreturn not not_eq nullptr operator or or_eq private
-    protected public register reinterpret_cast requires restrict return short signed sizeof small
-    sparc static static_assert static_cast stderr stdin stdout struct sun switch template this
-    thread_local throw true try typedef typeid typename typeof typeof_unqual union unix unsigned
-    using virtual void volatile while xor xor_eq
+    alignas alignof and and_eq asm assert auto bitand bitor bool break case catch char class
+    co_await co_return co_yield compl complex concept const const_cast consteval constexpr constinit
+    continue decltype default delete do double dynamic_cast else enum errno explicit export extern
+    false float for friend goto i386 if imaginary inline int linux long math_errhandling mips
+    mutable namespace new noexcept noreturn not not_eq nullptr operator or or_eq private protected
+    public register reinterpret_cast requires restrict return short signed sizeof sparc static
+    static_assert static_cast stderr stdin stdout struct sun switch template this thread_local throw
+    true try typedef typeid typename typeof typeof_unqual union unix unsigned using virtual void
+    volatile while xor xor_eq
     """.split()  # noqa: SIM905
 )
 
@@ -32,7 +41,7 @@ def template(name: str, package: str = __package__) -> str:
     return (resources.files(package) / "templates" / f"{name}.in").read_text(encoding="utf-8")
 
 
-def fill(name: str, **fields: object) -> str:
+def fill(name: str, fields: Mapping[str, object]) -> str:
     """A template with each `$field` replaced."""
     return Template(template(name)).substitute(fields)
 
@@ -46,13 +55,17 @@ class Scope:
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self._taken = {*taken}
 
-    def add(self, name: str, fallback: str) -> str:
-        """A new identifier like `name`, or like `fallback` if `name` has no ASCII letters."""
+    @staticmethod
+    def stem(name: str) -> str:
+        """The ASCII letters and digits of `name`, with one underscore between words."""
         plain = unicodedata.normalize("NFKD", name)
         plain = "".join(letter for letter in plain if not unicodedata.combining(letter))
-        plain = re.sub("(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", plain)
-        plain = re.sub("(?<=[A-Z])(?=[A-Z][a-z])", "_", plain)
-        stem = "_".join(re.findall("[A-Za-z0-9]+", plain)).lower()[:_LONGEST_NAME].rstrip("_")
+        plain = re.sub("(?<=[A-Za-z0-9])(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", plain)
+        return "_".join(re.findall("[A-Za-z0-9]+", plain)).lower()
+
+    def add(self, name: str, fallback: str = "name") -> str:
+        """A new identifier like `name`. It starts with `fallback` if `name` gives no letter to."""
+        stem = self.stem(name)
         if not stem[:1].isalpha():
             stem = f"{fallback}_{stem}".rstrip("_")
         identifier, count = stem, 1
@@ -77,4 +90,18 @@ def _escape(byte: int) -> str:
 
 def remark(text: str) -> str:
     """`text` as it can stand inside a comment: on one line, and neither opening nor closing one."""
-    return string(text)[1:-1].replace("*/", r"*\057").replace("/*", r"\057*")
+    escaped = string(text)[1:-1].replace(r"\"", '"')
+    return escaped.replace("*/", r"*\057").replace("/*", r"\057*")
+
+
+def call(head: str, arguments: Sequence[str], brackets: str = "()") -> str:
+    """`head(arguments)`, in as many lines as it needs."""
+    indent = " " * (len(head) - len(head.lstrip()) + 4)
+    lines = [head + brackets[0] + arguments[0]]
+    for argument in arguments[1:]:
+        if len(lines[-1]) + len(argument) + len(", ) {") > _COLUMNS:
+            lines[-1] += ","
+            lines.append(indent + argument)
+        else:
+            lines[-1] += f", {argument}"
+    return "\n".join(lines) + brackets[1]

@@ -1,0 +1,11 @@
+"""The part of an export's C host that calls the CUDA driver API."""
+
+from asmgen.aot.hosts.driver import HostDriver
+from asmgen.aot.hosts.text import template
+
+DRIVER = HostDriver(
+    api="the CUDA driver API",
+    source=template("driver.c", __package__),
+    make_variables=template("driver.mk", __package__),
+    code_is_text=True,
+)
