@@ -13,6 +13,7 @@ from asmgen.errors import ConfigurationError
 from asmgen.plugin.alignment import guard_launches
 from asmgen.plugin.backend import SIMULATOR_INTERFACE, Backend
 from asmgen.plugin.device import renderer_for
+from asmgen.plugin.graph import SimulatedGraph
 from asmgen.plugin.launch import CheckedProgram, Shape
 from asmgen.plugin.origins import with_origins
 from asmgen.simulator.faults import ThreadFaultError
@@ -36,7 +37,9 @@ class SimulatedDevice(Compiled):
         self.backend = backend
         self.memory = Memory()
         allocator = SimulatedAllocator(self)
-        super().__init__(device, allocator, [], SimulatedProgram, arch=backend.default_chip)
+        super().__init__(
+            device, allocator, [], SimulatedProgram, SimulatedGraph, arch=backend.default_chip
+        )
         guard_launches(backend, backend.name)
 
     def _select_renderer(self) -> Renderer:

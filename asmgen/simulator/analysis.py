@@ -99,7 +99,8 @@ def _targets_and_operands(statement: Statement) -> tuple[tuple[Variable, ...], t
         case Ballot():
             return (statement.target,), ()
         case Watch():
-            return (), (statement.phase, statement.address, statement.data)
+            targets = (statement.unset,) if statement.unset else ()
+            return targets, (statement.phase, statement.address, statement.data)
         case Record():
             return (), (statement.value,)
     return (), ()
@@ -169,6 +170,8 @@ def _facts_at_end(block: Block, analysis: Analysis, spaces: dict[Space, int]) ->
                     spaces[Space.LOCAL] |= fact_of(value)
         elif isinstance(statement, Ballot):
             facts[statement.target] = 0
+        elif isinstance(statement, Watch) and statement.unset:
+            facts[statement.unset] = VARYING
     if block.condition and fact_of(block.condition) & VARYING:
         analysis.varying_conditions.add(block)
     return facts

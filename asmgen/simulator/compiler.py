@@ -131,6 +131,7 @@ class _KernelWriter(Writer):
                 for (variable, varying), slot in self.slots.items()
             ),
             f"%operands = alloca [{max(3 * self.lanes, WARP_SIZE)} x i64]",
+            f"%answers = alloca [{self.lanes} x i32]",
             "switch i32 %place, label %block0 [",
             *(f"i32 {place}, label %{label}" for place, label in places),
             "]",
@@ -314,9 +315,11 @@ class _KernelWriter(Writer):
             address = self._field("%operands", 8 * self.lanes * row)
             self.lines.append(f"store {operand}, ptr {address}, align 8")
         words = (self.lanes, self._lane_bits(guard), watch.event.value, watch.site, watch.size)
-        arguments = [("ptr", name) for name in ("%worker", "%table", "%operands")]
+        arguments = [("ptr", name) for name in ("%worker", "%table", "%operands", "%answers")]
         arguments += [("i64", str(word)) for word in words]
         self.lines.append(self.call_text(watch_symbol(), "void", arguments))
+        if watch.unset:
+            self._write(watch.unset, self._load_term("%answers", 32, True))
 
     def _region(self, statement: Load | Store) -> str:
         if statement.space is not Space.GLOBAL:

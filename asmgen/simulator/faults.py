@@ -13,12 +13,10 @@ class Quotation(NamedTuple):
     position: int | None = None
     line: int | None = None
     address: int | None = None
-    file: str | None = None
     origin: str | None = None
 
     def __str__(self) -> str:
-        places = [self.file] if self.file else []
-        places += [] if self.line is None else [f"line {self.line}"]
+        places = [] if self.line is None else [f"line {self.line}"]
         places += [] if self.address is None else [f"at {self.address:#x}"]
         origin = f"\n    from {self.origin}" if self.origin else ""
         return f"{', '.join(places)}: {self.text}{origin}"

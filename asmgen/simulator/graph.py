@@ -3,8 +3,11 @@
 import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from asmgen.simulator.program import Block, Program, Statement
+
+_Node = TypeVar("_Node")
 
 
 def _reverse_postorder(entry: Block) -> list[Block]:
@@ -53,7 +56,7 @@ def rewrite(program: Program, statements: Callable[[Block], Iterable[Statement]]
     return dataclasses.replace(program, entry=copies[program.entry], exit=end)
 
 
-def reachable(starts: Iterable[Block], steps: Callable[[Block], Iterable[Block]]) -> set[Block]:
+def reachable(starts: Iterable[_Node], steps: Callable[[_Node], Iterable[_Node]]) -> set[_Node]:
     found, pending = set(), list(starts)
     while pending:
         if (block := pending.pop()) not in found:

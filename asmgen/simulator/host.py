@@ -71,9 +71,9 @@ class Linker:
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self._version = cache.digest(
-            cache.source_digest(Path(__file__).parent), llvmlite.__version__, processor()
-        )
+        here = Path(__file__)
+        self._compiler = cache.digest(here.read_bytes(), llvmlite.__version__, processor())
+        self._version = cache.digest(self._compiler, cache.source_digest(here.parent))
         target = llvm.Target.from_triple(processor().triple)
         self._machine = target.create_target_machine(
             processor().name, processor().features, opt=1, reloc="pic", codemodel="small"
@@ -84,7 +84,7 @@ class Linker:
 
     def library_symbol(self, text: str) -> str:
         """Makes sure that the function `text` is loaded, and gives the name to declare it by."""
-        symbol = f"library_{cache.digest(self._version, text)}"
+        symbol = f"library_{cache.digest(self._compiler, text)}"
         with self._lock:
             if self._find(symbol) is None:
                 self._library[symbol], _ = self._build(symbol, Unit(text), thorough=True)

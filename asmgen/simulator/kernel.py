@@ -1,6 +1,7 @@
 """What every front end's loaded kernel offers: a launch, and a trace."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 from asmgen.simulator.executable import Executable, Extents, Launch
 from asmgen.simulator.layout import Shape
@@ -39,6 +40,10 @@ class LoadedKernel(ABC):
         launch = Launch(memory, grid, block, bytes(arguments), extents)
         subject = self._subject_for(launch)
         return trace_warp(subject, self._completed(launch), block_index, warp, max_steps)
+
+    @abstractmethod
+    def instruction_lines(self) -> Sequence[int | None]:
+        """The line of each instruction in the assembly text, where that is known."""
 
     @abstractmethod
     def _completed(self, launch: Launch) -> Launch:

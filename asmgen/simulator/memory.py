@@ -3,6 +3,7 @@
 import bisect
 import contextlib
 import functools
+import mmap
 import os
 import sys
 import threading
@@ -19,6 +20,9 @@ ALIGNMENT = 256
 # pointer to freed memory lands in another buffer.
 _FIRST_ADDRESS = 1 << 44
 _GAP = 1 << 24
+# From this size on a buffer has pages of its own. They go back to the system when it is freed, and
+# a profiler does not take them for the program's heap.
+_MAPPED_BYTES = 1 << 20
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -40,12 +44,23 @@ class Allocation(NamedTuple):
 def host_buffer(size: int) -> tuple[int, memoryview]:
     """Aligned, zeroed host memory, as its address and a view that keeps it alive."""
     try:
-        array = np.zeros(size + ALIGNMENT, np.uint8)
-    except (MemoryError, ValueError, OverflowError):
+        if size < _MAPPED_BYTES:
+            array = np.zeros(size + ALIGNMENT, np.uint8)
+        else:
+            array = np.frombuffer(_map(size), np.uint8)
+    except (MemoryError, ValueError, OverflowError, OSError):
         raise MemoryError(f"the simulator cannot allocate {size} bytes") from None
     address = array.ctypes.data
     padding = -address % ALIGNMENT
     return address + padding, array.data[padding : padding + size]
+
+
+def _map(size: int) -> mmap.mmap:
+    pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    if hasattr(mmap, "MADV_HUGEPAGE"):
+        with contextlib.suppress(OSError):
+            pages.madvise(mmap.MADV_HUGEPAGE)
+    return pages
 
 
 @functools.cache

@@ -81,9 +81,6 @@ _MEETING = """
 # For each event, the body of the function that checks it for one thread and one record.
 _CHECKS = {
     Event.LOAD: f"""{_CELL}
-  br i1 %is_set, label %set, label %unset
-unset:{_found(Finding.UNSET, "site")}
-set:
   %one_storer = icmp ne i64 %storer, {_SEVERAL}
   %races = and i1 %stored_by_other, %one_storer
   br i1 %races, label %race, label %note
@@ -92,7 +89,11 @@ note:
   %loaders = select i1 %loaded_by_other, i64 {_SEVERAL}, i64 %thread
   store i64 %now, ptr %cell->loaded
   store i64 %loaders, ptr %cell->loader
-  store i64 %site, ptr %cell->load_site""",
+  store i64 %site, ptr %cell->load_site
+  br i1 %is_set, label %set, label %unset
+unset:
+  ret [2 x i64] [i64 0, i64 -1]
+set:""",
     Event.STORE: f"""{_CELL}
   %old = load i64, ptr %cell->value
   %equal = icmp eq i64 %old, %value
@@ -140,7 +141,10 @@ note:
 
 
 def _check_functions() -> str:
-    """`@check` takes one thread's event, and gives the finding and the other thread's site."""
+    """`@check` takes one thread's event, and gives the finding and the other site.
+
+    With no finding, the second word has a bit for each byte that a load found unset.
+    """
     parameters = "i64 %team_start, i64 %now, i64 %thread, i64 %site"
     functions = "".join(
         f"""
@@ -158,7 +162,10 @@ start:
   switch i64 %event, label %access [
     i64 {Event.BARRIER}, label %barrier
     i64 {Event.PAST_BARRIERS}, label %past
+    i64 {Event.USE}, label %use
   ]
+use:
+  %load_site = sub i64 %data, 1{_found(Finding.UNSET, "load_site")}
 barrier:
   %at_barrier = call [2 x i64] @BARRIER(ptr %record, {parameters}, i64 0)
   ret [2 x i64] %at_barrier
@@ -174,10 +181,12 @@ access:
   %excess_bits = sub i64 64, %grain_bits
   %value_mask = lshr i64 -1, %excess_bits
   %cells = getelementptr i8, ptr %record, i64 {ctypes.sizeof(Meeting)}
-  %stores = icmp eq i64 %event, {Event.STORE}
+  %one_past = shl i64 1, %grain
+  %bit_of_each_byte = sub i64 %one_past, 1
   br label %next
 next:
   %done = phi i64 [0, %access], [%further, %checked]
+  %unset = phi i64 [0, %access], [%now_unset, %checked]
   %at = add i64 %address, %done
   %more = icmp ult i64 %done, %bytes
   ; An access outside has already faulted.
@@ -187,7 +196,10 @@ next:
 one_grain:
   %index = lshr i64 %at, %shift
   %cell = getelementptr [{ctypes.sizeof(Cell)} x i8], ptr %cells, i64 %index
-  br i1 %stores, label %store, label %load
+  switch i64 %event, label %load [i64 {Event.STORE}, label %store i64 {Event.SPOIL}, label %spoil]
+spoil:
+  store i64 0, ptr %cell->stored
+  br label %checked
 store:
   %done_bits = shl i64 %done, 3
   %rest = lshr i64 %data, %done_bits
@@ -198,21 +210,29 @@ load:
   %of_load = call [2 x i64] @LOAD(ptr %cell, {parameters}, i64 0)
   br label %checked
 checked:
-  %outcome = phi [2 x i64] [%of_store, %store], [%of_load, %load]
+  %outcome = phi [2 x i64] [%of_store, %store], [%of_load, %load], [zeroinitializer, %spoil]
   %finding = extractvalue [2 x i64] %outcome, 0
+  %all_if_unset = extractvalue [2 x i64] %outcome, 1
+  %in_grain = and i64 %all_if_unset, %bit_of_each_byte
+  %in_access = shl i64 %in_grain, %done
+  %now_unset = or i64 %unset, %in_access
   %further = add i64 %done, %grain
   %passed = icmp eq i64 %finding, 0
   br i1 %passed, label %next, label %wrong
 wrong:
   ret [2 x i64] %outcome
 right:
-  ret [2 x i64] zeroinitializer
+  %answer = insertvalue [2 x i64] zeroinitializer, i64 %unset, 1
+  ret [2 x i64] %answer
 }}"""
 
 
 @functools.cache
 def watch_symbol() -> str:
-    """The function behind a `Watch`. `%operands` has the lanes' phases, addresses and data."""
+    """The function behind a `Watch`.
+
+    `%operands` has the lanes' phases, addresses and data. `%answers` gets their unset bytes.
+    """
 
     def row(name: str, number: int) -> str:
         return f"""
@@ -230,9 +250,11 @@ def watch_symbol() -> str:
     text = f"""
 declare void @{fault_symbol()}(ptr, ptr, i64, i64, i64)
 {_check_functions()}
-define void {ENTRY}(ptr %worker, ptr %table, ptr %operands,
+define void {ENTRY}(ptr %worker, ptr %table, ptr %operands, ptr %answers,
     i64 %lanes, i64 %mask, i64 %event, i64 %site, i64 %bytes) nounwind {{
 start:
+  %answer_bytes = mul i64 %lanes, 4
+  call void @llvm.memset.p0.i64(ptr %answers, i8 0, i64 %answer_bytes, i1 false)
   %records = load ptr, ptr %worker->records
   %stride = load i64, ptr %worker->record_stride
   %in_step = load i64, ptr %worker->threads_in_step
@@ -270,10 +292,13 @@ check:
   %outcome = call [2 x i64] @check(ptr %worker, ptr %record, i64 %team_start, i64 %now,
     i64 %thread, i64 %site, i64 %event, i64 %address, i64 %data, i64 %bytes)
   %finding = extractvalue [2 x i64] %outcome, 0
+  %other_site = extractvalue [2 x i64] %outcome, 1
+  %answer = trunc i64 %other_site to i32
+  %own_answer = getelementptr i32, ptr %answers, i64 %lane
+  store i32 %answer, ptr %own_answer
   %passed = icmp eq i64 %finding, 0
   br i1 %passed, label %next, label %report
 report:
-  %other_site = extractvalue [2 x i64] %outcome, 1
   store i64 %finding, ptr %fault->finding
   store i64 %other_site, ptr %fault->other_site
   call void @{fault_symbol()}(ptr %worker, ptr %worker, i64 %waiting, i64 %site, i64 %address)

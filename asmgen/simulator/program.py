@@ -37,7 +37,7 @@ class Space(enum.Enum):
 
 
 class Site(NamedTuple):
-    """A place where a thread can fault. A trap has no space. `line` may be any kind of place."""
+    """A place where a thread can fault. A trap has no space. `line` is any place but 0."""
 
     line: int
     action: str
@@ -116,6 +116,10 @@ class Event(enum.IntEnum):
     STORE = 1
     BARRIER = 2
     PAST_BARRIERS = 3
+    # Of an unset value. The data is one more than the site of the load that gave it, or zero.
+    USE = 4
+    # A store of data that came from unset shared memory.
+    SPOIL = 5
 
 
 @dataclass(slots=True, eq=False)
@@ -129,6 +133,9 @@ class Watch:
     data: Value
     size: int
     guard: Value | None = None
+    # For a load: what it has read, and a word that gets a bit for each byte of that which is unset.
+    elements: tuple[Variable, ...] = ()
+    unset: Variable | None = None
 
 
 @dataclass(slots=True, eq=False)

@@ -8,6 +8,11 @@ from asmgen.simulator.scheduler import Fault
 def describe(fault: Fault, program: Program) -> tuple[str, list[Site]]:
     """What happened, and where."""
     site, other = program.sites[fault.site], program.sites[fault.other_site]
+    if fault.finding == Finding.UNSET:
+        if fault.other_site < 0:
+            return f"{site.action} depends on an unset register", [site]
+        sites = [site, other] if site.line else [other]
+        return f"{site.action} depends on a shared load that reads unset memory", sites
     if fault.finding == Finding.DIVERGENCE:
         did = "waits at" if site.space is None else "goes past the barriers to"
         others = "waits at" if other.space is None else "has gone past the barriers to"
@@ -16,8 +21,6 @@ def describe(fault: Fault, program: Program) -> tuple[str, list[Site]]:
     if site.space is None:
         return site.action, [site]
     what = f"{site.space.value} {site.action} of {site.size} bytes at {fault.address % 2**64:#x}"
-    if fault.finding == Finding.UNSET:
-        return f"{what} reads unset memory", [site]
     if fault.finding == Finding.RACE:
         race = f"{what} races with another thread's {other.action}: no barrier is between them"
         return race, [site, other]

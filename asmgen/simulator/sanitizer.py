@@ -1,8 +1,8 @@
 """Adds the checks of `ASMGEN_CHECK=1` to a program. One that cannot fail them is left as it is.
 
-Unset registers (see `unset`) and the bounds of arrays become ordinary traps. Shared memory and
-barriers concern several threads, so those statements are reported to the `monitor`, along with the
-thread's *phase*: the number of barriers that it has passed.
+The bounds of arrays become ordinary traps. Shared memory and barriers concern several threads, so
+those statements are reported to the `monitor`, along with the thread's *phase*: the number of
+barriers that it has passed. Last, `unset` follows unset registers and memory to their uses.
 """
 
 import dataclasses
@@ -31,7 +31,7 @@ from asmgen.simulator.program import (
     Watch,
 )
 from asmgen.simulator.simplification import simplify
-from asmgen.simulator.unset import check_registers
+from asmgen.simulator.unset import check_unset_values
 from asmgen.simulator.values import TRUE, Value, Variable, compare, constant, resize
 
 _NOTHING = constant(0, 64)
@@ -40,7 +40,7 @@ _NOTHING = constant(0, 64)
 def sanitize(program: Program) -> Program:
     """A copy of `program` that faults where it does something whose result is not defined."""
     program = dataclasses.replace(program, sites=list(program.sites))
-    return _watch_threads(check_registers(_check_arrays(program)))
+    return check_unset_values(_watch_threads(_check_arrays(program)))
 
 
 def _check_arrays(program: Program) -> Program:
@@ -91,7 +91,7 @@ def _watch_threads(program: Program) -> Program:
         statements: list[Statement] = []
         for each in reversed(block.statements):
             if isinstance(each, Load | Store) and each.space is Space.SHARED:
-                statements += _watch_access(each, resize(phase, 64), needed)
+                statements += reversed(list(_watch_access(each, resize(phase, 64), needed)))
             statements.append(each)
             step_back(each, needed)
         statements.reverse()
@@ -105,7 +105,9 @@ def _watch_threads(program: Program) -> Program:
     shared = (each for block in blocks for each in _accesses(block) if each.space is Space.SHARED)
     elements = (each.values if isinstance(each, Store) else each.targets for each in shared)
     grain = math.gcd(8, *(each[0].bits // 8 for each in elements))
-    return dataclasses.replace(rewrite(program, watched), grain=grain)
+    checked = rewrite(program, watched)
+    entry = Block([Assign((phase,), (constant(0, 32),))], (checked.entry,))
+    return dataclasses.replace(checked, entry=entry, grain=grain)
 
 
 def _accesses(block: Block) -> Iterator[Load | Store]:
@@ -124,8 +126,10 @@ def _watch_access(access: Load | Store, phase: Value, needed: set[Variable]) -> 
         for index, value in enumerate(access.values):
             yield watch(Event.STORE, index * size, resize(value, 64), size)
     elif used := [index for index, target in enumerate(access.targets) if target in needed]:
-        size = access.targets[0].bits // 8
-        yield watch(Event.LOAD, used[0] * size, _NOTHING, (used[-1] + 1 - used[0]) * size)
+        size, elements = access.targets[0].bits // 8, access.targets[used[0] : used[-1] + 1]
+        load = watch(Event.LOAD, used[0] * size, _NOTHING, len(elements) * size)
+        load.unset, load.elements = Variable(32), elements
+        yield load
 
 
 def _past_all_barriers(blocks: list[Block]) -> set[Block]:

@@ -12,7 +12,17 @@ from collections.abc import Callable, Sequence
 
 from asmgen.simulator.analysis import step_back
 from asmgen.simulator.graph import in_order
-from asmgen.simulator.program import Assign, Ballot, Block, Load, Program, Record, Statement, Store
+from asmgen.simulator.program import (
+    Assign,
+    Ballot,
+    Block,
+    Load,
+    Program,
+    Record,
+    Statement,
+    Store,
+    Watch,
+)
 from asmgen.simulator.values import FALSE, TRUE, Value, Variable, substitute
 
 Constants = dict[Variable, Value]
@@ -89,6 +99,11 @@ def _fold(statement: Statement, known: Constants, fixed_memory: FixedMemory) -> 
     match folded:
         case Store():
             folded.values = tuple([substitute(value, known, done) for value in folded.values])
+        case Watch():
+            folded.phase, folded.address, folded.data = (
+                substitute(each, known, done)
+                for each in (folded.phase, folded.address, folded.data)
+            )
         case Record():
             folded.value = substitute(folded.value, known, done)
         case Ballot():

@@ -1,24 +1,29 @@
-"""Finds uses of registers that were never set.
+"""Finds uses of registers and shared memory that were never set.
 
-Right code often reads such a register: it keeps the half that a 16-bit result leaves alone, masks
-it off, or spills it. So a read is no fault. Instead each doubtful variable gets a *shadow*, with a
-one for each bit that is unset, and the fault is to let such a bit decide an address, a branch, or
-what another thread can see.
+Right code often reads them: it keeps the half that a 16-bit result leaves alone, spills a register,
+or sums a padded row and drops the sum. So a read is no fault. Instead each doubtful variable gets a
+*shadow*, with a one for each bit that is unset, and the fault is to let such a bit decide an
+address, a branch, or what is stored outside the thread. Unset shared memory may be copied within
+shared memory, and the copy is unset too.
 
     x = 1 if p;  store x    =>    x = 1 if p;  shadow = 0 if p;  trap if shadow != 0;  store x
 
-Most programs have no path from an unset register to such a use, and are left as they are.
+A variable that may come from shared memory also gets a *source*, which names the load for a report.
+Most programs have no path from an unset value to a use, and are left as they are.
 """
 
 import dataclasses
-from collections.abc import Iterator
+import functools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 from asmgen.simulator.analysis import live_variables
-from asmgen.simulator.graph import in_order
+from asmgen.simulator.graph import in_order, reachable, rewrite
 from asmgen.simulator.program import (
     Assign,
     Ballot,
     Block,
+    Event,
     Load,
     Program,
     Site,
@@ -26,11 +31,13 @@ from asmgen.simulator.program import (
     Statement,
     Store,
     Trap,
+    Watch,
 )
 from asmgen.simulator.simplification import simplify
 from asmgen.simulator.values import (
     FALSE,
     TRUE,
+    Routine,
     Value,
     Variable,
     binary,
@@ -38,33 +45,39 @@ from asmgen.simulator.values import (
     constant,
     convert,
     intrinsic,
+    join,
+    resize,
     select,
 )
 from asmgen.simulator.waves import reads_other_lanes
 
+_NO_SOURCE = constant(0, 32)
+_larger = functools.partial(intrinsic, "umax")
 
-def check_registers(program: Program) -> Program:
-    """The program with a trap before each use that may be unset. Adds to its sites."""
+
+def check_unset_values(program: Program) -> Program:
+    """The program with a check before each use that may be unset. Adds to its sites.
+
+    It needs a `Watch` after each access to shared memory.
+    """
     blocks = in_order(program.entry, program.exit)
     unset = live_variables(blocks)[program.entry] - program.inputs
-    if not unset:
+    if not unset and not program.shared_bytes:
         return program
-    doubtful = _doubtful_variables(blocks, unset)
+    doubtful, loaded = _doubtful_variables(blocks, unset), _doubtful_variables(blocks, set())
     first_site, shadows = len(program.sites), _Shadows(program)
-    copies = {block: shadows.rewrite(block, set(doubtful[block])) for block in blocks}
-    for copy in copies.values():
-        copy.successors = tuple(copies[each] for each in copy.successors)
+    checked = rewrite(program, lambda block: shadows.rewrite(block, doubtful[block], loaded[block]))
     setup: list[Statement] = [
         Assign((shadow,), (constant(-(variable in unset), shadow.bits),))
         for variable, shadow in shadows.variables.items()
     ]
-    entry, end = Block(setup, (copies[program.entry],)), copies.get(program.exit, program.exit)
-    checked = simplify(dataclasses.replace(program, entry=entry, exit=end))
+    setup += [Assign((source,), (_NO_SOURCE,)) for source in shadows.sources.values()]
+    checked = simplify(dataclasses.replace(checked, entry=Block(setup, (checked.entry,))))
     statements = (
         each for block in in_order(checked.entry, checked.exit) for each in block.statements
     )
-    can_fault = any(isinstance(each, Trap) and each.site >= first_site for each in statements)
-    return checked if can_fault else program
+    checks = (each for each in statements if isinstance(each, Trap | Watch))
+    return checked if any(each.site >= first_site for each in checks) else program
 
 
 def _doubtful_variables(blocks: list[Block], unset: set[Variable]) -> dict[Block, set[Variable]]:
@@ -101,74 +114,137 @@ def _step(statement: Statement, doubtful: set[Variable]) -> None:
         doubtful.update(reached)
     elif isinstance(statement, Load):
         doubtful.difference_update(statement.targets)
+    elif isinstance(statement, Watch):
+        doubtful.update(statement.elements)
     elif isinstance(statement, Ballot):
         (doubtful.add if by_guard else doubtful.discard)(statement.target)
 
 
+def _matrix_products(values: Iterable[Value]) -> Iterator[Value]:
+    """The calls of routines that combine several lanes' operands."""
+    for node in reachable(values, lambda value: value.operands):
+        if node.opcode == "call" and len(node.operands) > 2 and _looks_across_lanes(node.detail):
+            yield node
+
+
+@functools.cache
+def _looks_across_lanes(routine: Routine) -> bool:
+    return any(map(reads_other_lanes, routine.results))
+
+
 class _Shadows:
-    """Rewrites blocks. Wherever a variable is not doubtful, its shadow holds zero."""
+    """Rewrites blocks. A variable's shadow is zero wherever it is not `doubtful`, and its source
+    wherever it is not `loaded`: doubtful because of a load from shared memory.
+    """
 
     def __init__(self, program: Program) -> None:
         self.program = program
         self.variables: dict[Variable, Variable] = {}
+        self.sources: dict[Variable, Variable] = defaultdict(lambda: Variable(32))
         self.doubtful: set[Variable] = set()
+        self.loaded: set[Variable] = set()
         self.done: dict[Value, Value] = {}
+        # By site, where the data of a store to shared memory is unset since it was loaded.
+        self.passed_on: dict[int, Value] = {}
 
-    def rewrite(self, block: Block, doubtful: set[Variable]) -> Block:
-        self.doubtful = doubtful
-        statements: list[Statement] = []
+    def rewrite(
+        self, block: Block, doubtful: set[Variable], loaded: set[Variable]
+    ) -> Iterator[Statement]:
+        self.doubtful, self.loaded = doubtful, loaded
         for statement in block.statements:
             self.done.clear()
-            statements += (*self._before(statement), statement)
+            yield from self._around(statement, statement.guard or TRUE)
             _step(statement, doubtful)
+            _step(statement, loaded)
         self.done.clear()
         if block.condition:
-            statements += self._trap(block.line, "a branch", self._any(block.condition))
-        return dataclasses.replace(block, statements=statements)
+            yield from self._use(block.line, "a branch", TRUE, block.condition)
 
-    def _before(self, statement: Statement) -> Iterator[Statement]:
-        guard = statement.guard or TRUE
-        if isinstance(statement, Assign):
-            pairs = [
-                (self._variable(target), self._written(target, value, guard))
-                for target, value in zip(statement.targets, statement.values, strict=True)
-                if not self.doubtful.isdisjoint((target, *value.variables, *guard.variables))
-            ]
-            if pairs:
-                targets, values = zip(*pairs, strict=True)
-                yield Assign(targets, values)
-        elif isinstance(statement, Ballot):
-            if not self.doubtful.isdisjoint((statement.target, *guard.variables)):
+    def _around(self, statement: Statement, guard: Value) -> Iterator[Statement]:
+        match statement:
+            case Assign():
+                yield from self._before_assignment(statement, guard)
+            case Ballot() if not self.doubtful.isdisjoint((statement.target, *guard.variables)):
                 yield Ballot(self._variable(statement.target), self._of(guard))
-        elif isinstance(statement, Load | Store):
-            yield from self._before_access(statement, guard)
+            case Load() | Store():
+                yield from self._before_access(statement, guard)
+            case Watch(event=Event.STORE) if passed_on := self.passed_on.get(statement.site):
+                yield dataclasses.replace(statement, event=Event.SPOIL, guard=guard & passed_on)
+                statement = dataclasses.replace(statement, guard=guard & ~passed_on)
+        yield statement
+        if isinstance(statement, Watch) and statement.unset:
+            yield from self._after_shared_load(statement, statement.unset)
+
+    def _before_assignment(self, assignment: Assign, guard: Value) -> Iterator[Statement]:
+        writes: dict[Variable, Value] = {}
+        for target, value in zip(assignment.targets, assignment.values, strict=True):
+            inputs = (target, *value.variables, *guard.variables)
+            if not self.doubtful.isdisjoint(inputs):
+                written = select(guard, value, target)
+                shadow = writes[self._variable(target)] = self._of(written)
+                if not self.loaded.isdisjoint(inputs):
+                    source = self._source(written)
+                    if len(self.loaded & written.variables) > 1 or written.opcode == "select":
+                        source = select(compare("ne", shadow, 0), source, _NO_SOURCE)
+                    writes[self.sources[target]] = source
+        if self.loaded:
+            yield from self._before_matrix_product(assignment, guard)
+        if writes:
+            yield Assign(tuple(writes), tuple(writes.values()))
+
+    def _before_matrix_product(self, assignment: Assign, guard: Value) -> Iterator[Statement]:
+        """No shadow passes through one, so a factor from shared memory counts as used."""
+        for product in _matrix_products(assignment.values[:1]):
+            if factors := self.loaded & product.variables:
+                from_memory = guard & compare("ne", self._source(*factors), 0)
+                yield from self._use(0, "a matrix product", from_memory, *factors)
 
     def _before_access(self, access: Load | Store, guard: Value) -> Iterator[Statement]:
         site = self.program.sites[access.site]
         name = f"a {access.space.value} {site.action}"
-        yield from self._trap(site.line, f"the mask of {name}", self._any(guard))
-        yield from self._trap(
-            site.line, f"the address of {name}", guard & self._any(access.address)
-        )
+        yield from self._use(site.line, f"the mask of {name}", TRUE, guard)
+        yield from self._use(site.line, f"the address of {name}", guard, access.address)
         if isinstance(access, Load):
             for target in access.targets:
                 if target in self.doubtful:
                     yield Assign((self._variable(target),), (constant(0, target.bits),))
+                if target in self.loaded:
+                    yield Assign((self.sources[target],), (_NO_SOURCE,))
         elif access.space is not Space.LOCAL:
-            yield from self._trap(
-                site.line, f"the data of {name}", guard & self._any(*access.values)
-            )
+            source = self._source(*access.values)
+            if access.space is Space.SHARED and source is not _NO_SOURCE:
+                passed_on = self._any(*access.values) & compare("ne", source, 0)
+                self.passed_on[access.site], guard = passed_on, guard & ~passed_on
+            yield from self._use(site.line, f"the data of {name}", guard, *access.values)
 
-    def _trap(self, line: int, what: str, condition: Value) -> Iterator[Trap]:
-        if condition.opcode != "constant" or condition.detail:
+    def _after_shared_load(self, load: Watch, unset: Variable) -> Iterator[Statement]:
+        grain = self.program.grain or 1
+        for index, element in enumerate(load.elements):
+            places = range(index * element.bits // 8, (index + 1) * element.bits // 8, grain)
+            shadow = join([resize(resize(unset >> at, 1), 8 * grain, True) for at in places])
+            source = select(compare("ne", shadow, 0), load.site + 1, _NO_SOURCE)
+            yield Assign((self._variable(element), self.sources[element]), (shadow, source))
+
+    def _use(self, line: int, what: str, guard: Value, *values: Value) -> Iterator[Statement]:
+        """Faults where `guard` holds and any bit of the values is unset."""
+        condition, source = guard & self._any(*values), self._source(*values)
+        if condition.opcode == "constant" and not condition.detail:
+            return
+        if source is _NO_SOURCE:
             site = Site(line, f"{what} depends on an unset register")
             yield Trap(self.program.add_site(site), condition)
+        else:
+            number, nothing = self.program.add_site(Site(line, what)), constant(0, 64)
+            yield Watch(Event.USE, number, nothing, nothing, resize(source, 64), 0, condition)
+
+    def _source(self, *values: Value) -> Value:
+        """The source of one of the unset variables that the values read."""
+        variables = self.loaded.intersection(frozenset().union(*(v.variables for v in values)))
+        sources: list[Value] = [self.sources[each] for each in variables]
+        return functools.reduce(_larger, sources) if sources else _NO_SOURCE
 
     def _variable(self, variable: Variable) -> Variable:
         return self.variables.setdefault(variable, Variable(variable.bits))
-
-    def _written(self, target: Variable, value: Value, guard: Value) -> Value:
-        return self._of(select(guard, value, target))
 
     def _any(self, *values: Value) -> Value:
         """Whether any bit of the values is unset."""
@@ -214,7 +290,7 @@ class _Shadows:
                 return Value(value.opcode, value.bits, (of(a), *lane), value.detail)
             case "result", _, (call,):
                 # A routine may take its result from another lane than the one that is unset.
-                if any(map(reads_other_lanes, call.detail.results)):
+                if _looks_across_lanes(call.detail):
                     return constant(0, value.bits)
                 return spoilt_by(*call.operands)
         return spoilt_by(*operands)

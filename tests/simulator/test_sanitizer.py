@@ -33,6 +33,7 @@ SET_IN_FIRST_WARP = (
     "@%p0 mov.u32 %r9, 7;",
     "s_and_saveexec_b32 s20, vcc_lo; v_mov_b32 v9, 7; s_mov_b32 exec_lo, s20",
 )
+STORES_UNSET = "the data of a global store depends on a shared load that reads unset memory"
 COPY = ("mov.u32 %r0, %r9;", "v_mov_b32 v1, v9")
 
 
@@ -95,7 +96,46 @@ def test_unset_bits_that_nothing_depends_on(run):
 
 def test_unset_shared_memory(run):
     text = report(run, IF_FIRST_WARP, STORE, END_IF, BARRIER, LOAD)
-    assert "(32, 0, 0) of block (0, 0, 0): shared load of 4 bytes at 0x80 reads unset" in text
+    heading, use, load = text.split("\n")
+    assert heading.endswith(f"(32, 0, 0) of block (0, 0, 0): {STORES_UNSET}")
+    assert re.search("st.global|global_store", use) and re.search("ld.shared|ds_load", load)
+
+
+def test_unset_shared_memory_that_is_dropped(run):
+    choose = ("selp.u32 %r0, %r0, 0, %p0;", "v_cndmask_b32 v1, 0, v1, vcc_lo")
+    square = ("mul.lo.u32 %r0, %r0, %r0;", "v_mul_lo_u32 v1, v1, v1")
+    steps = IF_FIRST_WARP, STORE, END_IF, BARRIER, LOAD, square, choose
+    assert run(*steps, grid=1) == [thread**2 for thread in range(32)] + [0] * 32
+    # The load whose value was dropped is not to blame for what follows.
+    add = ("add.u32 %r0, %r0, %r9;", "v_add_nc_u32 v1, v1, v9")
+    assert "unset register" in report(run, *steps, SET_IN_FIRST_WARP, add)
+
+
+def test_a_copy_of_unset_shared_memory_is_unset(run):
+    copy = (
+        "ld.shared.u32 %r3, [%r2+256]; st.shared.u32 [%r2], %r3;",
+        "ds_load_b32 v3, v2 offset:256; ds_store_b32 v2, v3",
+    )
+    assert run(STORE, copy, grid=1) == [0] * 64
+    assert STORES_UNSET in report(run, STORE, copy, LOAD)
+
+
+def test_the_bytes_of_a_shared_word_are_unset_one_by_one(run):
+    byte = ("st.shared.u8 [%r2+1], %r1;", "ds_store_b8 v2, v0 offset:1")
+    keep = ("and.b32 %r0, %r0, 0xff00;", "v_and_b32 v1, 0xff00, v1")
+    assert run(byte, LOAD, keep, grid=1) == [thread << 8 for thread in range(64)]
+    assert STORES_UNSET in report(run, byte, LOAD)
+
+
+def test_unset_shared_memory_in_a_matrix_product(run):
+    product = (
+        "mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%r4,%r5}, {%r0,%r1}, {%r1}, {%r1,%r1};"
+        "mov.u32 %r0, %r4;",
+        "; ".join(f"v_mov_b32 v{number}, v1" for number in range(8, 16))
+        + "; v_wmma_f32_16x16x16_f16 v[16:23], v[8:15], v[8:15], 0; v_mov_b32 v1, v16",
+    )
+    heading, load = report(run, LOAD, product).split("\n")
+    assert "a matrix product depends on" in heading and re.search("ld.shared|ds_load", load)
 
 
 @pytest.mark.parametrize("block", [2, 64])
@@ -105,7 +145,7 @@ def test_what_another_block_stored_is_unset(run, block):
         "s_cmp_lg_u32 s3, 0; s_cbranch_scc1 .Lafter",
     )
     text = report(run, in_first_block, STORE, END_IF, LOAD, grid=200, block=block)
-    assert "(0, 0, 0) of block (1, 0, 0): shared load of 4 bytes at 0x0 reads unset" in text
+    assert f"(0, 0, 0) of block (1, 0, 0): {STORES_UNSET}" in text
 
 
 def test_a_wide_load_may_cover_unset_memory_that_it_does_not_use(run):
@@ -238,7 +278,7 @@ def faulty(stored_at, loaded_at):
     ("kernel", "what", "culprits"),
     [
         (faulty(lambda i: i % 32, lambda i: i // 2), "races", [Ops.STORE, Ops.STORE]),
-        (faulty(lambda i: i, lambda i: i * 2), "reads unset memory", [Ops.LOAD]),
+        (faulty(lambda i: i, lambda i: i * 2), "reads unset memory", [Ops.STORE, Ops.LOAD]),
     ],
     ids=["race", "unset"],
 )
@@ -248,5 +288,25 @@ def test_a_report_names_the_uops_and_the_device_stays_usable(simulated, kernel, 
     uops = list(to_program_cache.values())[-1].src[1].src
     named = [uops[int(each)] for each in re.findall(r"from UOp (\d+)", str(caught.value))]
     assert [uop.op for uop in named] == culprits
-    assert all(uop.src[0].addrspace is AddrSpace.LOCAL for uop in named)
+    assert named[-1].src[0].addrspace is AddrSpace.LOCAL
     assert Tensor([1, 2, 3]).sum().item() == 6
+
+
+def test_a_report_on_an_edited_file(simulated, monkeypatch, tmp_path):
+    def run_kernel():
+        kernel = faulty(lambda i: i, lambda i: i)
+        return Tensor.empty(64000, dtype=dtypes.int).custom_kernel(fxn=kernel)[0].realize()
+
+    monkeypatch.setenv("ASMGEN_DUMP", str(tmp_path))
+    run_kernel()
+    (path,) = tmp_path.iterdir()
+    lines = ["// A new first line.", *path.read_text().splitlines()]
+    (at,) = (at for at, line in enumerate(lines) if re.search(r"ld\.shared|ds_load", line))
+    lines[at] = re.sub(r"(ds_load_b32 +\w+, \w+)", r"\1 offset:256", lines[at]).replace(
+        "]", "+256]"
+    )
+    path.write_text("\n".join(lines))
+    monkeypatch.setenv("ASMGEN_OVERRIDE", str(tmp_path))
+    with pytest.raises(SimulatorFaultError, match=f"(?s){path.name}.*reads unset") as caught:
+        run_kernel()
+    assert re.search(rf"line {at + 1}\b.*256.*\n +from UOp \d+ \(Ops.LOAD", str(caught.value))

@@ -65,9 +65,13 @@ class Kernel(LoadedKernel):
         self._hidden_arguments = bytes(translator.statics_offset - translator.parameter_bytes)
         self._hidden_arguments += struct.pack(f"{len(statics)}Q", *(s.address for s in statics))
         self._module = module
+        self._lines = translator.lines
         self._identity = f"{module.digest} {self.name}"
         self._quote = functools.partial(_quote, module.text, translator.lines)
         self._executable = Executable(translator.program, self._identity, self._quote)
+
+    def instruction_lines(self) -> list[int]:
+        return self._lines
 
     def _executable_for(self, launch: Launch) -> Executable:
         return self._executable

@@ -60,6 +60,9 @@ class Kernel(LoadedKernel):
         self._garbage = struct.pack("<I", GARBAGE) * (readable_argument_bytes(code) // 4)
         self._executables: dict[_Use, Executable] = {}
 
+    def instruction_lines(self) -> list[int | None]:
+        return [self._code.line_at(address) for address in self._translator.instructions]
+
     def _completed(self, launch: Launch) -> Launch:
         """Whatever the kernel reads past the end of its arguments is garbage."""
         return launch._replace(arguments=launch.arguments + self._garbage[len(launch.arguments) :])

@@ -39,7 +39,7 @@ define amdgpu_kernel void @test(ptr addrspace(1) %left, ptr addrspace(1) %right)
   store {kind} %result, ptr addrspace(1) %first
   ret void
 }}"""
-    kernel = load_kernel(llvm.LLVMLiteCompiler(chip).compile(text))
+    kernel = load_kernel(llvm.renderer(chip).compiler.compile(text))
     return launch(kernel, [a, b], len(a))[0]
 
 
