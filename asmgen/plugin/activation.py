@@ -129,7 +129,22 @@ def _load_program(original: Callable[..., Any], device: Compiled, program: TinyE
         return original(device, program)
     from asmgen.plugin.device import load_program
 
+    _check_kind(device, program)
     return load_program(functools.partial(original, device), program)
+
+
+def _check_kind(device: Compiled, program: TinyELF) -> None:
+    """tinygrad compiles for a tensor's first shard, and would have the others run those bytes."""
+    made_for = program.target.device
+    is_target = made_for in registry.target_names()
+    backend = registry.load_backend(made_for) if is_target else registry.backend_for_host(made_for)
+    kinds = (backend.name, *backend.host_devices)
+    if device.device.partition(":")[0] in kinds or getattr(device, "backend", None) is backend:
+        return
+    raise ConfigurationError(
+        f"kernel {program.name} was compiled for {made_for} and cannot run on {device.device}: "
+        "the shards of a tensor must be on devices of one kind"
+    )
 
 
 def find_device_module(module_name: str) -> ModuleSpec | None:

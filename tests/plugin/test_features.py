@@ -9,6 +9,7 @@ from tinygrad.device import Buffer, BufferSpec
 from tinygrad.helpers import ProfileRangeEvent, ansistrip, cpu_events
 from tinygrad.uop.ops import KernelInfo
 
+from asmgen.errors import ConfigurationError
 from asmgen.simulator import memory
 
 
@@ -53,6 +54,11 @@ def test_a_jit_over_shards_on_three_devices():
     for step in range(3):
         result = function(Tensor(a + step).shard(devices, axis=0).realize())
         np.testing.assert_array_equal(result.numpy(), ((a + step) ** 2).sum(axis=0))
+
+
+def test_shards_on_unlike_devices_are_refused():
+    with pytest.raises(ConfigurationError, match=r"cannot run on PYTHON: .* of one kind"):
+        (Tensor([1.0, 2.0]).shard((Device.DEFAULT, "PYTHON"), axis=0) * 3).realize()
 
 
 def test_debug_prints_the_assembly_and_the_time(capsys):
