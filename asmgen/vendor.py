@@ -1,16 +1,19 @@
 """The vendor's own compiler, and the figures by which its code and ours are compared.
 
 A target offers these through `Backend.vendor_tools`. Nothing here is needed to run a kernel.
+tinygrad is imported late: it reads its settings once, and some of them say where these tools are.
 """
 
-from dataclasses import dataclass, replace
-from typing import Protocol
+from __future__ import annotations
 
-from tinygrad.codegen import full_rewrite_to_sink, line_rewrite, linearize, pm_linearize_cleanups
-from tinygrad.renderer import Renderer
-from tinygrad.uop.ops import Ops, UOp
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Protocol
 
 from asmgen.errors import CompileError, ConfigurationError
+
+if TYPE_CHECKING:
+    from tinygrad.renderer import Renderer
+    from tinygrad.uop.ops import UOp
 
 
 class MissingToolError(ConfigurationError):
@@ -65,7 +68,14 @@ class VendorTools(Protocol):
 
 def linearized(ast: UOp, renderer: Renderer) -> list[UOp]:
     """The UOps that tinygrad hands `renderer` for a kernel."""
-    sink = full_rewrite_to_sink(ast, renderer, optimize=ast.tag is None)
+    from tinygrad.codegen import full_rewrite_to_sink
+
+    return _linear(full_rewrite_to_sink(ast, renderer, optimize=ast.tag is None))
+
+
+def _linear(sink: UOp) -> list[UOp]:
+    from tinygrad.codegen import line_rewrite, linearize, pm_linearize_cleanups
+
     return line_rewrite(linearize(sink), pm_linearize_cleanups)
 
 
@@ -86,11 +96,11 @@ def compile_with_vendor(tools: VendorTools, kernel: UOp | list[UOp]) -> VendorKe
 
 
 def _lowered(kernel: UOp | list[UOp], renderer: Renderer) -> list[UOp]:
+    from tinygrad.uop.ops import Ops
+
     if isinstance(kernel, list):
         return kernel
     if kernel.op is not Ops.PROGRAM:
         # A BEAM search would need the vendor's code to run.
         return linearized(kernel.replace(arg=replace(kernel.arg, beam=0)), renderer)
-    if len(kernel.src) > 1:
-        return list(kernel.src[1].src)
-    return line_rewrite(linearize(kernel.src[0]), pm_linearize_cleanups)
+    return list(kernel.src[1].src) if len(kernel.src) > 1 else _linear(kernel.src[0])

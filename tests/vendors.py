@@ -4,14 +4,9 @@ from dataclasses import replace
 from functools import cache
 
 from tinygrad import Device
-from tinygrad.codegen import (
-    full_rewrite_to_sink,
-    line_rewrite,
-    linearize,
-    pm_linearize_cleanups,
-    to_program_cache,
-)
+from tinygrad.codegen import to_program_cache
 
+from asmgen.vendor import linearized
 from tests.rdna.assembler.oracle import assert_same_as_llvm
 from tests.toolchain import ptxas
 
@@ -57,23 +52,20 @@ def assert_vendor_agrees_so_far():
             assert_vendor_agrees(language.render(uops), chip)
 
 
-def linearized(ast, renderer):
-    """The UOps that tinygrad hands `renderer` for a kernel."""
-    return line_rewrite(linearize(full_rewrite_to_sink(ast, renderer)), pm_linearize_cleanups)
-
-
-def _capabilities(renderer, ast):
+def capabilities(renderer, ast):
     """What tinygrad asks of `renderer` to lower `ast`. Equal answers give equal UOps."""
     types = {uop.dtype for uop in ast.toposort()}
-    return (
-        tuple(core for core in renderer.tensor_cores if core.dtype_in in types),
-        frozenset(types - renderer.supported_dtypes()),
-        frozenset(renderer.code_for_op),
-        renderer.extra_matcher,
-        renderer.supports_float4,
-        renderer.global_max,
-        renderer.local_max,
-        renderer.shared_max,
+    return repr(
+        (
+            type(renderer),
+            [core for core in renderer.tensor_cores if core.dtype_in in types],
+            sorted(map(str, types - renderer.supported_dtypes())),
+            sorted(renderer.code_for_op),
+            renderer.supports_float4,
+            renderer.global_max,
+            renderer.local_max,
+            renderer.shared_max,
+        )
     )
 
 
@@ -82,7 +74,7 @@ def render_for_each(renderers, ast):
     # Lowering takes longer than all the rest, and most kernels come out the same for every chip.
     lowered = {}
     for renderer in renderers:
-        key = _capabilities(renderer, ast)
+        key = capabilities(renderer, ast)
         if key not in lowered:
             lowered[key] = linearized(ast, renderer)
         yield renderer.target.arch, renderer.render(lowered[key])

@@ -1,4 +1,4 @@
-"""AMD's compiler, which is LLVM, and the figures of a code object. llvmlite is all that it needs."""
+"""AMD's compiler, which is LLVM, and the figures of a code object. It needs only llvmlite."""
 
 import functools
 import re
@@ -17,6 +17,8 @@ from asmgen_targets.rdna.chips import MAX_WAVES_PER_SIMD, find_chip
 
 # Waits, no-ops and hints to the scheduler.
 NO_WORK = re.compile("s_nop|s_delay_alu|s_clause|s_wait|s_set_inst_prefetch|s_sendmsg")
+# LLVM has no code for these on this target, and would end the process on meeting one.
+_UNSUPPORTED = re.compile(r"@llvm\.(exp2|log2|sin)\.(double|f64)\b")
 
 
 class AMDTools:
@@ -77,6 +79,8 @@ class LLVMLiteCompiler(Compiler):
     def _optimised(self, src: str) -> tuple[Any, Any]:
         import llvmlite.binding as llvm
 
+        if found := _UNSUPPORTED.search(src):
+            raise CompileError(f"LLVM has no {found[1]} of a double for this chip")
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
         target = llvm.Target.from_triple("amdgcn-amd-amdhsa")

@@ -3,55 +3,19 @@
 import functools
 import re
 import subprocess
-from unittest import mock
 
-import llvmlite.binding as llvm
 from tinygrad import Context, Tensor
 from tinygrad.codegen import to_program
-from tinygrad.device import Compiler
-from tinygrad.helpers import Target
-from tinygrad.renderer.llvmir import AMDLLVMRenderer
-from tinygrad.runtime.support import compiler_llvm
+from tinygrad.renderer import Renderer
 from tinygrad.uop.ops import Ops, UOp
 
+from asmgen_targets.rdna.vendor import AMDTools
 from tests.workloads import WORKLOADS
 
 
-class LLVMLiteCompiler(Compiler):
-    """What tinygrad's AMDLLVMCompiler does, without a system LLVM."""
-
-    def __init__(self, chip: str):
-        super().__init__()
-        self.chip = chip
-
-    def compile(self, src: str) -> bytes:
-        machine, module = self._optimised(src)
-        return machine.emit_object(module)
-
-    def assembly(self, src: str) -> str:
-        machine, module = self._optimised(src)
-        return machine.emit_assembly(module)
-
-    def _optimised(self, src: str):
-        llvm.initialize_all_targets()
-        llvm.initialize_all_asmprinters()
-        target = llvm.Target.from_triple("amdgcn-amd-amdhsa")
-        machine = target.create_target_machine(
-            cpu=self.chip, features="+cumode", reloc="pic", codemodel="default"
-        )
-        module = llvm.parse_assembly(src, llvm.create_context())
-        module.triple = target.triple
-        module.data_layout = str(machine.target_data)
-        builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2))
-        builder.getModulePassManager().run(module, builder)
-        return machine, module
-
-
-@functools.cache
-def renderer(chip: str) -> AMDLLVMRenderer:
+def renderer(chip: str) -> Renderer:
     """tinygrad's LLVM renderer for `chip`, whose `compiler` is llvmlite."""
-    with mock.patch.object(compiler_llvm, "AMDLLVMCompiler", LLVMLiteCompiler):
-        return AMDLLVMRenderer(Target("AMD", arch=chip))
+    return AMDTools(chip).renderer()
 
 
 def program(ast: UOp, chip: str) -> UOp:

@@ -1,0 +1,119 @@
+"""The vendors' code and figures, checked against what their own tools report."""
+
+import functools
+import re
+import subprocess
+
+import pytest
+from tinygrad import Context, Tensor
+from tinygrad.codegen import to_program
+
+from asmgen.errors import CompileError
+from asmgen.plugin.registry import load_backend
+from asmgen.vendor import MissingToolError, compile_with_vendor
+from asmgen_targets.ptx.vendor import toolkit
+from benchmarks.compare import our_renderer
+from tests.rdna import llvm
+
+
+def tools_for(chip):
+    return load_backend("PTX" if chip.startswith("sm_") else "RDNA").vendor_tools(chip)
+
+
+@functools.cache
+def row_sums():
+    with Context(DEV="NULL"):
+        return llvm.kernels(Tensor.empty(4096, 1031, dtype="half").sum(1))[0]
+
+
+@pytest.mark.parametrize("chip", ["sm_75", "sm_120"])
+def test_nvrtc_has_the_registers_that_ptxas_reports(chip, tmp_path):
+    tools = tools_for(chip)
+    kernel = compile_with_vendor(tools, row_sums())
+    (tmp_path / "k.ptx").write_bytes(tools.renderer().compiler.compile(kernel.source))
+    command = [toolkit.find("bin/ptxas"), "-v", f"-arch={chip}", "k.ptx"]
+    log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
+    assert "cuda_fp16.h" in kernel.source
+    assert f"Used {kernel.code.registers} registers" in log
+    assert "0 bytes spill stores" in log and not kernel.code.spills
+    assert kernel.code.listing.endswith("EXIT\n")
+    assert kernel.code.instructions == len(re.findall(r"^ +(?!NOP)\S", kernel.code.listing, re.M))
+
+
+@pytest.mark.parametrize("chip", ["gfx1100", "gfx1201"])
+def test_llvm_has_the_instructions_of_its_own_listing(chip):
+    tools = tools_for(chip)
+    kernel = compile_with_vendor(tools, row_sums())
+    text = tools.renderer().compiler.assembly(kernel.source)
+    mnemonics = re.findall(r"^\t((?:s|v|ds|global)_\w+)", text, re.M)
+    work = [each for each in mnemonics if not re.search("wait|delay|clause|nop|send|fetch", each)]
+    registers = int(re.search(r"\.amdhsa_next_free_vgpr (\d+)", text)[1])
+    assert kernel.code.instructions == len(work)
+    assert registers <= kernel.code.registers < registers + 8
+    targets = set(re.findall(r"branch\w* (\S+)", kernel.code.listing))
+    assert targets and targets == set(re.findall(r"^(\S+):", kernel.code.listing, re.M))
+
+
+@pytest.mark.parametrize(("chip", "store"), [("sm_89", "STG"), ("gfx1100", "global_store")])
+def test_a_program_of_ours_is_inspected_and_given_to_the_vendor(chip, store):
+    tools, program = tools_for(chip), to_program(row_sums(), our_renderer(chip))
+    assert store in tools.inspect(program.src[-1].arg).listing
+    assert store in compile_with_vendor(tools, program).code.listing
+
+
+def test_a_function_that_llvm_lacks_is_an_error_and_does_not_end_the_process():
+    source = """define amdgpu_kernel void @k(ptr %p, double %x) {
+        %y = call double @llvm.exp2.double(double %x)
+        store double %y, ptr %p
+        ret void
+    }"""
+    with pytest.raises(CompileError, match="exp2"):
+        tools_for("gfx1100").renderer().compiler.compile(source)
+
+
+@pytest.mark.parametrize("chip", ["sm_89", "gfx1100"])
+def test_refused_source_gives_the_compilers_message(chip):
+    with pytest.raises(CompileError, match=r"(?s)refused.*nonsense"):
+        tools_for(chip).renderer().compiler.compile("nonsense here")
+
+
+# NVIDIA: 65,536 registers a multiprocessor. AMD: 192 KiB of them a SIMD, or 128 KiB on gfx1102.
+@pytest.mark.parametrize(
+    ("chip", "registers", "warps", "most"),
+    [
+        ("sm_75", 16, 32, 32),
+        ("sm_89", 40, 48, 48),
+        ("sm_89", 41, 40, 48),
+        ("sm_90", 32, 64, 64),
+        ("sm_90", 255, 8, 64),
+        ("gfx1100", 96, 16, 16),
+        ("gfx1100", 97, 12, 16),
+        ("gfx1102", 256, 4, 16),
+    ],
+)
+def test_occupancy(chip, registers, warps, most):
+    occupancy = tools_for(chip).occupancy(registers)
+    assert (occupancy.warps, occupancy.most_warps) == (warps, most)
+
+
+@pytest.fixture
+def no_tools(monkeypatch, tmp_path):
+    wheels = toolkit.find_in_wheels("bin").parent
+    monkeypatch.setattr(toolkit, "_wheel_folders", lambda: iter(()))
+    monkeypatch.setattr(toolkit, "_USUAL_TOOLKITS", ())
+    for variable in ("PATH", "CUDA_PATH", "CUDA_HOME"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    return wheels
+
+
+def test_a_missing_tool_says_what_to_install(no_tools):
+    with pytest.raises(MissingToolError, match="NVRTC is not installed: pip install"):
+        compile_with_vendor(tools_for("sm_89"), row_sums())
+    with pytest.raises(MissingToolError, match="ptxas is not installed: pip install"):
+        tools_for("sm_89").inspect(b".version 7.8")
+
+
+def test_a_toolkit_serves_in_place_of_the_wheels(no_tools, monkeypatch, tmp_path):
+    for name, original in [("bin", "bin"), ("lib64", "lib"), ("include", "include")]:
+        (tmp_path / name).symlink_to(no_tools / original)
+    assert "STG" in compile_with_vendor(tools_for("sm_89"), row_sums()).code.listing
