@@ -3,11 +3,30 @@
 from collections import Counter
 from typing import NamedTuple
 
+from benchmarks.executed import Row
 
-class MachineCode(NamedTuple):
-    executed: Counter[str]  # For one warp.
+
+class Launch(NamedTuple):
+    blocks: int
+    threads: int  # Of a block.
+    variables: dict[int, int]  # The value of each integer argument, by its offset among them all.
+
+
+class Disassembly(NamedTuple):
+    rows: list[Row]
     registers: int
     resident_warps: int
     spills: bool
-    # The time that ptxas took, for a back end that gives PTX.
-    assembly_seconds: float = 0.0
+
+
+class Run(NamedTuple):
+    """What one warp does."""
+
+    times: Counter[int]  # How often each row runs.
+    instructions: int  # Waits and hints are free, so that leaving them out earns nothing.
+    accesses: int  # Instructions that read or write global memory.
+    thread_bytes: int  # What they ask for in each lane.
+    warp_bytes: int = 0  # What they ask for once, through the scalar unit.
+    # Only RDNA's code shows its waits.
+    round_trips: int = 0
+    load_waits: int = 0

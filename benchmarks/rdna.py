@@ -1,14 +1,17 @@
 """AMD's machine code, through llvm-objdump."""
 
+import functools
 import operator
 import re
 import struct
 import subprocess
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from asmgen_targets.rdna.chips import CHIPS
-from benchmarks.code import MachineCode
+from asmgen_targets.rdna.binary import read_code_object
+from asmgen_targets.rdna.vendor import NO_WORK, AMDTools
+from benchmarks.code import Disassembly, Run
 from benchmarks.executed import (
     MASK,
     POINTER,
@@ -16,12 +19,12 @@ from benchmarks.executed import (
     State,
     attempt,
     compare,
-    executed,
+    follow,
     read,
     signed,
     upper_product,
 )
-from tests.rdna.assembler.oracle import sections_of
+from benchmarks.round_trips import count_waits
 
 _GUARDS = {
     "scc1": "scc",
@@ -53,21 +56,71 @@ _MEANINGS: dict[str, Callable[..., int]] = {
     r"v_lshl_or_b32": lambda a, n, b: a << (n & 31) | b,
     r"v_mad_(u32_u|i32_i)24": lambda a, b, c: a * b + c,
     r"[sv]_mul_hi_u32": upper_product,
+    r"[sv]_mul_hi_i32": lambda a, b: upper_product(a, b, is_unsigned=False),
     r"v_add3_u32": lambda a, b, c: a + b + c,
     r"v_subrev_nc_u32": lambda a, b: b - a,
     r"v_bfe_u32": lambda a, at, n: (a & MASK) >> (at & 31) & (1 << (n & 31)) - 1,
     **{f"s_lshl{n}_add_u32": lambda a, b, n=n: (a << n) + b for n in range(1, 5)},
 }
-_PATTERNS = [(re.compile(pattern), meaning) for pattern, meaning in _MEANINGS.items()]
+_ACCESS = re.compile(r"(?:global|flat|buffer|s)_(?:load|store|atomic)_\w*?[biuf](\d+)")
 
 
-def inspect(binary: bytes, chip: str) -> MachineCode:
+def assemble(binary: bytes, chip: str) -> bytes:
+    """Every back end gives a code object already."""
+    return binary
+
+
+def read_rows(binary: bytes, chip: str) -> list[Row]:
     command = ["llvm-objdump-19", "-d", f"--mcpu={chip}", "-"]
     rows = parse(subprocess.check_output(command, input=binary).decode())
-    descriptor = sections_of(binary)[".rodata"]
-    (scratch,), (resources,) = (struct.unpack_from("<I", descriptor, at) for at in (4, 48))
-    registers = ((resources & 63) + 1) * 8
-    return MachineCode(executed(rows, step), registers, CHIPS[chip].waves(registers), scratch > 0)
+    while rows[-1].op in ("s_code_end", "s_nop"):
+        rows.pop()
+    return rows
+
+
+def disassemble(binary: bytes, chip: str) -> Disassembly:
+    rows = read_rows(binary, chip)
+    descriptor = read_code_object(binary).descriptor
+    warps = AMDTools(chip).occupancy(descriptor.vgprs).warps
+    return Disassembly(rows, descriptor.vgprs, warps, descriptor.scratch_bytes > 0)
+
+
+def run(rows: list[Row], chip: str, variables: dict[int, int]) -> Run:
+    scalar_loads = []
+
+    def step_and_note(state: State, row: Row) -> None:
+        if not row.op.startswith("s_load"):
+            step(state, row)
+            return
+        # Only the pointers that a wave starts with are 0, and those lead to its arguments.
+        is_arguments, size = read(state, row.args[1]) == 0, _bytes_accessed(row.op)
+        step(state, row)
+        if is_arguments:
+            first, start = int(re.findall(r"\d+", row.args[0])[0]), read(state, row.args[2]) or 0
+            for offset in variables.keys() & range(start, start + size):
+                state[f"s{first + (offset - start) // 4}"] = variables[offset]
+        else:
+            scalar_loads.append(size)
+
+    path = follow(rows, step_and_note)
+    counts = Counter(rows[at].op for at in path)
+    vector = {op: n for op, n in counts.items() if _ACCESS.match(op) and not op.startswith("s_")}
+    waits = count_waits(rows[at] for at in path)
+    return Run(
+        times=Counter(path),
+        instructions=sum(count for op, count in counts.items() if not NO_WORK.match(op)),
+        accesses=sum(vector.values()) + len(scalar_loads),
+        thread_bytes=sum(_bytes_accessed(op) * count for op, count in vector.items()),
+        warp_bytes=sum(scalar_loads),
+        round_trips=waits.round_trips,
+        load_waits=waits.load_waits,
+    )
+
+
+def _bytes_accessed(op: str) -> int:
+    found = _ACCESS.match(op)
+    assert found, op
+    return int(found[1]) // 8
 
 
 def parse(text: str) -> list[Row]:
@@ -84,13 +137,17 @@ def parse(text: str) -> list[Row]:
 
 def step(state: State, row: Row) -> None:
     op, args = row.op, row.args
-    if not args or "store" in op or re.match("s_(wait|delay|clause|nop|set|send|barrier)", op):
+    if not args or _writes_nothing(op):
         return
     if "::" in args:
-        before, cut = dict(state), args.index("::")
-        for half in (Row(op, args[:cut]), Row(args[cut + 1], args[cut + 2 :])):
-            step(after := dict(before), half)
-            state[half.args[0]] = after[half.args[0]]
+        # Both halves read before either writes.
+        cut, old = args.index("::"), state.get(args[0])
+        step(state, Row(op, args[:cut]))
+        new, state[args[0]] = state[args[0]], old
+        step(state, Row(args[cut + 1], args[cut + 2 :]))
+        state[args[0]] = new
+    elif op.startswith("v_") and "_cmp" not in op and args[0][-1] != "]" and not _meaning(op):
+        state[args[0]] = None
     elif found := re.match(r"([sv])_cmpk?_(\w\w)_([iu])(32|64)", op):
         test = attempt(compare, found[2], *(read(state, a) for a in args[-2:]), found[3] == "u")
         state["scc" if found[1] == "s" else args[0]] = attempt(operator.neg, test)
@@ -98,12 +155,22 @@ def step(state: State, row: Row) -> None:
         _compute(state, op, args)
 
 
+@functools.cache
+def _writes_nothing(op: str) -> bool:
+    return "store" in op or bool(re.match("s_(wait|delay|clause|nop|set|send|barrier)", op))
+
+
+@functools.cache
+def _meaning(op: str) -> Callable[..., int] | None:
+    return next((meaning for start, meaning in _MEANINGS.items() if re.match(start, op)), None)
+
+
 def _compute(state: State, op: str, args: list[str]) -> None:
     skipped = 0 if "addk" in op or "mulk" in op else 2 if re.match("v_(add|sub)_co_u32", op) else 1
     x = [read(state, each) for each in args[skipped:]]
     if re.match("s_(add|mul|mov)k", op):
         x[-1] = (x[-1] & 0xFFFF) - ((x[-1] & 0x8000) << 1)
-    result: Any = next((attempt(f, *x) for pattern, f in _PATTERNS if pattern.match(op)), None)
+    result: Any = attempt(meaning, *x) if (meaning := _meaning(op)) else None
     if op.startswith("s_cselect"):
         result = attempt(lambda flag: x[0] if flag else x[1], state.get("scc"))
 

@@ -1,42 +1,61 @@
 """NVIDIA's machine code, through ptxas and nvdisasm."""
 
-import math
 import operator
 import re
-import subprocess
-import tempfile
-import time
-from pathlib import Path
+from collections import Counter
 from typing import Any
 
-from benchmarks.code import MachineCode
+from asmgen_targets.ptx.chips import find_chip
+from asmgen_targets.ptx.vendor import NVIDIATools, toolkit
+from benchmarks.code import Disassembly, Run
 from benchmarks.executed import (
     MASK,
     Row,
     State,
     attempt,
     compare,
-    executed,
+    follow,
     read,
     signed,
     upper_product,
 )
 
+_GLOBAL_ACCESSES = ("LDG", "STG", "LD", "ST", "ATOMG", "RED", "REDG")
+_FLOAT_ARITHMETIC = ("FFMA", "FADD", "FMUL")
 
-def inspect(binary: bytes, chip: str) -> MachineCode:
-    with tempfile.TemporaryDirectory() as folder:
-        source, cubin = Path(folder, "kernel.ptx"), Path(folder, "kernel.cubin")
-        source.write_bytes(binary.rstrip(b"\0"))
-        start = time.perf_counter()
-        subprocess.run(["ptxas", f"-arch={chip}", "-o", cubin, source], check=True)
-        seconds = time.perf_counter() - start
-        text = subprocess.check_output(["nvdisasm", "-c", cubin], text=True)
+
+def assemble(binary: bytes, chip: str) -> bytes:
+    return NVIDIATools(chip).assemble(binary)
+
+
+def disassemble(cubin: bytes, chip: str) -> Disassembly:
+    text = toolkit.nvdisasm(cubin)
     rows = parse(text)
+    while rows[-1].op == "NOP":
+        rows.pop()
     registers = max(int(number) + 1 for number in re.findall(r"\bR(\d+)", text))
-    # Each quarter of a multiprocessor has 512 registers for a lane, and hands them out in eights.
-    warps = min(64 if chip in ("sm_80", "sm_90") else 48, 512 // (math.ceil(registers / 8) * 8) * 4)
     spills = any(row.op.startswith("STL") for row in rows)
-    return MachineCode(executed(rows, step), registers, warps, spills, seconds)
+    return Disassembly(rows, registers, NVIDIATools(chip).occupancy(registers).warps, spills)
+
+
+def run(rows: list[Row], chip: str, variables: dict[int, int]) -> Run:
+    # Where the arguments start in constant bank 0.
+    capability = find_chip(chip).capability
+    start = 0x160 if capability < 90 else 0x210 if capability < 100 else 0x380
+    known = {f"c[0x0][{start + offset:#x}]": value for offset, value in variables.items()}
+    times = Counter(follow(rows, step, **known))
+    accesses = {at: n for at, n in times.items() if rows[at].op.split(".")[0] in _GLOBAL_ACCESSES}
+    return Run(
+        times=times,
+        instructions=sum(count for at, count in times.items() if rows[at].op != "NOP"),
+        accesses=sum(accesses.values()),
+        thread_bytes=sum(_bytes_accessed(rows[at].op) * count for at, count in accesses.items()),
+    )
+
+
+def _bytes_accessed(op: str) -> int:
+    found = re.search(r"\.[USF]?(8|16|64|128|256)\b", op)
+    return int(found[1]) // 8 if found else 4
 
 
 def parse(text: str) -> list[Row]:
@@ -55,6 +74,9 @@ def parse(text: str) -> list[Row]:
 
 
 def step(state: State, row: Row) -> None:
+    if row.op in _FLOAT_ARITHMETIC:  # Most of what runs, so it is not looked at further.
+        state[row.args[0]] = None
+        return
     name, *modifiers = row.op.removeprefix("U").split(".")
     if not row.args or not re.fullmatch(r"U?[RP]\d+", output := row.args[0]):
         return

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Run the workloads at full size on the present device, and compare the results with NumPy's.
 
-    DEVICE=PTX python scripts/check_workloads.py [--small] [NAME ...]
+    DEVICE=PTX python scripts/check_workloads.py [--small] [--second] [NAME ...]
 
 The exit status is 0 if all are right, and 1 if any is wrong or could not run.
 """
@@ -14,9 +14,10 @@ from pathlib import Path
 from tinygrad import Device
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+from tests.other_workloads import OTHER_WORKLOADS
 from tests.workloads import WORKLOADS, Workload
 
-ROW = "{:<16}{:>8}  {}"
+ROW = "{:<20}{:>8}  {}"
 
 
 def check(workload: Workload, small: bool) -> bool:
@@ -40,17 +41,22 @@ def check(workload: Workload, small: bool) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description="Check the workloads against NumPy.")
-    parser.add_argument("names", nargs="*", metavar="NAME", help="workloads to run (default: all)")
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help="workloads to run (default: a whole set)"
+    )
     parser.add_argument("--small", action="store_true", help="use the sizes that the tests use")
+    parser.add_argument("--second", action="store_true", help="the second set, not the first")
     options = parser.parse_args()
-    if unknown := [name for name in options.names if name not in WORKLOADS]:
-        parser.error(f"no workload is called {unknown[0]!r}; there are {', '.join(WORKLOADS)}")
+    known = WORKLOADS | OTHER_WORKLOADS
+    if unknown := [name for name in options.names if name not in known]:
+        parser.error(f"no workload is called {unknown[0]!r}; there are {', '.join(known)}")
 
     renderer = Device.default.renderer
     print(f"{renderer.target} with {type(renderer).__name__}")
     print("Seconds are wall time with compiling and copying; they do not measure a kernel.\n")
     print(ROW.format("workload", "seconds", "result"))
-    results = [check(WORKLOADS[name], options.small) for name in options.names or WORKLOADS]
+    names = options.names or (OTHER_WORKLOADS if options.second else WORKLOADS)
+    results = [check(known[name], options.small) for name in names]
     print(f"\n{sum(results)} of {len(results)} right")
     return 0 if all(results) else 1
 

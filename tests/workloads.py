@@ -273,7 +273,7 @@ def cumsum(x):
     return summed(x.cumsum(-1), np.arange(1, x.shape[-1] + 1))
 
 
-def _tokens(random, shape):
+def tokens(random, shape):
     # The vocabulary has 32000 rows at full size, for 128 tokens a row; the small one is in scale.
     return random.integers(0, 250 * shape[-1], shape)
 
@@ -281,7 +281,7 @@ def _tokens(random, shape):
 @workload(
     lambda table, tokens: table[tokens],
     Input((32000, 512), (2000, 64)),
-    Input((4, 128), (4, 8), _tokens, "int32"),
+    Input((4, 128), (4, 8), tokens, "int32"),
 )
 def embedding(table, tokens):
     return Expected(table[tokens])
@@ -324,7 +324,7 @@ def gemm_half(a, b):
 # Windows.
 
 
-def _taps(padded, size, stride=1):
+def taps(padded, size, stride=1):
     """For each place in a square window, the view of `padded` that it slides over."""
     rows, columns = (extent - size + 1 for extent in padded.shape[2:])
     for row, column in np.ndindex(size, size):
@@ -332,15 +332,15 @@ def _taps(padded, size, stride=1):
         yield row, column, view
 
 
-def _pad(images, margin, fill=0.0):
+def pad(images, margin, fill=0.0):
     return np.pad(images, [(0, 0)] * 2 + [(margin, margin)] * 2, constant_values=fill)
 
 
-def _convolve(images, weights, stride=1):
+def convolve(images, weights, stride=1):
     size = weights.shape[-1]
     return sum(
         np.einsum("nihw,oi->nohw", view, weights[:, :, row, column], optimize=True)
-        for row, column, view in _taps(_pad(images, size // 2), size, stride)
+        for row, column, view in taps(pad(images, size // 2), size, stride)
     )
 
 
@@ -350,7 +350,7 @@ def _convolve(images, weights, stride=1):
     Input((64, 64, 3, 3), (16, 8, 3, 3)),
 )
 def conv3x3(x, w):
-    return summed(np.maximum(_convolve(x, w), 0), w[0].size)
+    return summed(np.maximum(convolve(x, w), 0), w[0].size)
 
 
 @workload(
@@ -359,7 +359,7 @@ def conv3x3(x, w):
     Input((64, 3, 7, 7), (8, 3, 7, 7)),
 )
 def conv_stem(x, w):
-    return summed(_convolve(x, w, stride=2), w[0].size)
+    return summed(convolve(x, w, stride=2), w[0].size)
 
 
 @workload(
@@ -369,14 +369,14 @@ def conv_stem(x, w):
 )
 def conv_depthwise(x, w):
     products = (
-        view * w[:, 0, row, column, None, None] for row, column, view in _taps(_pad(x, 1), 3)
+        view * w[:, 0, row, column, None, None] for row, column, view in taps(pad(x, 1), 3)
     )
     return summed(sum(products), 9)
 
 
 @workload(lambda x: x.max_pool2d(3, stride=2, padding=1), Input((16, 64, 112, 112), (2, 8, 16, 16)))
 def max_pool(x):
-    return Expected(np.max([view for _, _, view in _taps(_pad(x, 1, -np.inf), 3, 2)], axis=0))
+    return Expected(np.max([view for _, _, view in taps(pad(x, 1, -np.inf), 3, 2)], axis=0))
 
 
 # Several kernels.
@@ -400,11 +400,11 @@ def attention(query, key, value):
     Input((32, 32, 3, 3), (8, 8, 3, 3)),
 )
 def conv_backward(x, w):
-    activations = np.maximum(_convolve(x, w), 0)
+    activations = np.maximum(convolve(x, w), 0)
     upstream = 2 * activations / activations.size
-    x_gradient = _convolve(upstream, w.swapaxes(0, 1)[:, :, ::-1, ::-1])
+    x_gradient = convolve(upstream, w.swapaxes(0, 1)[:, :, ::-1, ::-1])
     w_gradient = np.empty_like(w)
-    for row, column, view in _taps(_pad(x, 1), 3):
+    for row, column, view in taps(pad(x, 1), 3):
         w_gradient[:, :, row, column] = np.einsum("nohw,nihw->oi", upstream, view, optimize=True)
     return [
         summed(x_gradient, w[:, 0].size, upstream.max()),

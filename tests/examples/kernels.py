@@ -9,7 +9,7 @@ from tinygrad import Context, Tensor
 from tinygrad.engine import realize
 from tinygrad.uop.ops import Ops, UOp
 
-from tests.workloads import WORKLOADS
+from tests.workloads import WORKLOADS, Workload
 
 # Longer runs launch the same kernels again.
 EXAMPLES = {
@@ -40,11 +40,15 @@ def example_calls(name: str) -> list[UOp]:
     return calls
 
 
+def _distinct(calls) -> list[UOp]:
+    return list(dict.fromkeys(call.src[0] for call in calls if _is_kernel(call)))
+
+
+def workload_kernels(workload: Workload) -> list[UOp]:
+    with Context(DEV="NULL"):
+        return _distinct(Tensor.schedule_linear(*workload.empty()).src)
+
+
 def kernels(name: str) -> list[UOp]:
     """The distinct kernel ASTs of an example, or of a workload at full size."""
-    if name in EXAMPLES:
-        calls = example_calls(name)
-    else:
-        with Context(DEV="NULL"):
-            calls = filter(_is_kernel, Tensor.schedule_linear(*WORKLOADS[name].empty()).src)
-    return list(dict.fromkeys(call.src[0] for call in calls))
+    return _distinct(example_calls(name)) if name in EXAMPLES else workload_kernels(WORKLOADS[name])
