@@ -1,0 +1,129 @@
+"""`asmgen.explain`: every stage on the way from a program's kernels to their assembly.
+
+reports    gathers what is shown of a kernel, as the `records`, from the next six
+sources    the UOps, and C for them
+stages     the stream after each pass, with `lineage` for what became what, and `reasons` for why
+assembly   the final text, tied to its instructions
+registers  live ranges and pressure
+stepping   one warp on the simulator
+page       the HTML page, whose own files are in `assets`
+terminal   the view for a terminal
+"""
+
+import html
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from tinygrad import Tensor
+
+from asmgen.capture import CapturedKernel, Program, capture
+from asmgen.errors import ConfigurationError
+from asmgen.explanation.page import as_page
+from asmgen.explanation.records import Report
+from asmgen.explanation.reports import report_on
+from asmgen.explanation.terminal import as_text, printable
+from asmgen.simulator.trace import MAX_STEPS
+
+# Tracing is the slowest part, so all but a program's first few kernels get a short trace.
+_LONG_TRACES, _LONG_TRACE, _SHORT_TRACE = 4, 1000, 100
+
+
+class Explanation:
+    """What `explain` found. In Jupyter it shows as the page."""
+
+    def __init__(self, reports: Sequence[Report], title: str) -> None:
+        self._reports, self._title = reports, title
+
+    @property
+    def kernels(self) -> list[str]:
+        """The kernels' names, in the order of their first launches."""
+        return [report.name for report in self._reports]
+
+    def html(self) -> str:
+        """The page, which needs no other file and no network."""
+        return as_page(self._reports, self._title)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the page."""
+        try:
+            Path(path).write_bytes(self.html().encode())
+        except OSError as error:
+            raise ConfigurationError(f"cannot write {path}: {error.strerror}") from error
+
+    def text(self, *stages: str, color: bool = False) -> str:
+        """The terminal view: these stages in full, or with none, an outline of them all."""
+        return as_text(self._reports, stages, color)
+
+    def __str__(self) -> str:
+        return self.text()
+
+    def __repr__(self) -> str:
+        return f"<Explanation of {printable(', '.join(self.kernels))}>"
+
+    def _repr_html_(self) -> str:
+        # The frame keeps the page's style and keys from the notebook's, and its script from both.
+        return (
+            f'<div><iframe title="asmgen explain" srcdoc="{html.escape(self.html())}" '
+            'sandbox="allow-scripts" style="width:100%;height:720px;border:1px solid #8884">'
+            "</iframe></div>"
+        )
+
+
+def explain(
+    program: Program,
+    *,
+    arguments: Sequence[Any] = (),
+    target: str | None = None,
+    arch: str | None = None,
+    kernel: str | None = None,
+    steps: int | None = None,
+) -> Explanation:
+    """Run a script, or a function whose result is realized, and explain each distinct kernel.
+
+    `kernel` keeps only those of that name. `steps` is how many instructions of each to trace.
+    """
+    if isinstance(program, Tensor):
+        raise ConfigurationError(
+            "a tensor has its device already, so pass a function that makes it: "
+            "asmgen.explain(lambda: Tensor.rand(8) + 1)"
+        )
+    reports: list[Report] = []
+    gather(program, reports.append, arguments, target, arch, kernel, steps)
+    title = getattr(program, "__name__", "") if callable(program) else Path(program).name
+    return Explanation(reports, "" if title == "<lambda>" else title)
+
+
+def gather(
+    program: Program,
+    on_report: Callable[[Report], None],
+    arguments: Sequence[Any],
+    target: str | None,
+    arch: str | None,
+    name: str | None,
+    steps: int | None,
+) -> None:
+    """Private: `explain`, for the command, which shows progress and keeps what a failure leaves."""
+    if steps is not None and not (isinstance(steps, int) and 0 <= steps <= MAX_STEPS):
+        raise ConfigurationError(f"steps must be from 0 to {MAX_STEPS:,}, not {steps!r}")
+    chosen: list[str] = []
+    others: list[str] = []
+
+    def on_kernel(kernel: CapturedKernel) -> None:
+        if name not in (None, kernel.title, kernel.name, kernel.label):
+            others.append(kernel.title)
+            return
+        usual = _LONG_TRACE if len(chosen) < _LONG_TRACES else _SHORT_TRACE
+        chosen.append(kernel.title)
+        on_report(report_on(kernel, usual if steps is None else steps))
+
+    capture(program, on_kernel, arguments=arguments, target=target, arch=arch)
+    if others and not chosen:
+        names = printable(", ".join(dict.fromkeys(others)))
+        raise ConfigurationError(f"no kernel is called {name!r}; there are {names}")
+    if not chosen:
+        raise ConfigurationError(
+            "no kernel was launched on asmgen's device. tinygrad is lazy: a script must realize "
+            "its tensors, and one that is a constant, a view or a copy needs no kernel"
+        )

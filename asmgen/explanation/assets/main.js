@@ -1,0 +1,237 @@
+// The page's state (a kernel, a view, a pass and a selection), and the keys that change it.
+
+class Page {
+  constructor() {
+    this.articles = [...byId("records").children];
+    this.view = "stages";
+    this.showsHostC = false;
+    const option = (article, at) => {
+      const size = article.dataset.size && ` (${article.dataset.size} instructions)`;
+      return element("option", `${this.articles.length > 1 ? `${at + 1}. ` : ""}${article.firstChild.textContent}${size}`);
+    };
+    fill(byId("kernel"), { onchange: (event) => this.open(event.target.selectedIndex) }, this.articles.map(option));
+    for (const button of byId("views").children) button.addEventListener("click", () => this.setView(button.dataset.view));
+    byId("theme").addEventListener("click", switchTheme);
+    byId("show-help").addEventListener("click", () => byId("help").showModal());
+    byId("find").addEventListener("keydown", (event) => this.#find(event));
+    byId("panes").addEventListener("focusin", (event) => {
+      this.active = this.listings.find((each) => each.root.contains(event.target)) ?? this.active;
+    });
+    document.addEventListener("keydown", (event) => this.#press(event));
+    window.addEventListener("resize", () => this.listings.forEach((each) => each.fillView()));
+    this.open(0);
+  }
+
+  open(index) {
+    this.index = byId("kernel").selectedIndex = clamp(index, 0, this.articles.length - 1);
+    const name = this.stage?.name;
+    const { data, stages } = (this.kernel = new Kernel(this.articles[this.index]));
+    this.stage = stages.find((stage) => stage.name === name) ?? stages[0];
+    this.selection = this.stepper = null;
+    const launch = `${data.grid.join("×")} blocks of ${data.block.join("×")}`;
+    const facts = [[data.target, data.chip], ["Launch", launch], ...data.facts];
+    byId("facts").replaceChildren(
+      ...facts.map(([term, value, remark]) => element("div", { title: remark }, element("dt", term), element("dd", value))),
+    );
+    const chip = (stage) => {
+      const attributes = { title: stage.summary, "data-pass": stage.name, onclick: () => this.setStage(stage) };
+      return element(stage.isListed ? "button" : "button.idle", attributes, stage.name, countsOf(stage));
+    };
+    byId("passes").replaceChildren(...stages.map(chip));
+    this.setView(this.view);
+  }
+
+  setView(view) {
+    const hadFocus = byId("panes").contains(document.activeElement);
+    const place = this.view === view ? this.listings?.indexOf(this.active) : undefined;
+    this.view = byId("app").dataset.view = view;
+    for (const button of byId("views").children) button.setAttribute("aria-pressed", button.dataset.view === view);
+    const builders = { stages: this.#stages, columns: this.#columns, registers: this.#registers, step: this.#step };
+    this.listings = [];
+    byId("panes").replaceChildren(...builders[view].call(this));
+    this.active = this.listings[place] ?? this.listings.at(-1);
+    const assembly = this.listings.find((each) => each.rows === this.kernel.assembly);
+    if (assembly) assembly.scroller.scrollTop = (assembly.rows.indexOf(this.kernel.body[0]) - 1) * ROW_HEIGHT;
+    if (view === "step") this.stepper?.draw();
+    this.#markStage();
+    this.#show();
+    if (hadFocus) this.active?.scroller.focus({ preventScroll: true });
+  }
+
+  #choose = (listing, at) => {
+    this.active = listing;
+    this.select(listing.rows[at]);
+  };
+
+  #keep(listing) {
+    this.listings.push(listing);
+    return listing.root;
+  }
+
+  #sources() {
+    const { uops, c, hostC } = this.kernel;
+    const choice = (label, isHost) => {
+      const onclick = () => {
+        this.showsHostC = isHost;
+        this.setView(this.view);
+      };
+      return element("button", { "aria-pressed": this.showsHostC === isHost, onclick }, label);
+    };
+    return [
+      new Listing(this.kernel, "UOps", uops, this.#choose, { summary: "The kernel as tinygrad hands it over." }),
+      new Listing(this.kernel, "Reference C", this.showsHostC ? hostC : c, this.#choose, {
+        key: "C",
+        tools: element("span.choices", choice("GPU", false), choice("Host", true)),
+        summary: this.showsHostC
+          ? "What asmgen compare runs. It has UOps of its own, so no links."
+          : "tinygrad's OpenCL C for these same UOps.",
+        empty: "tinygrad has no such C for this kernel.",
+      }),
+    ];
+  }
+
+  #between(stages) {
+    const passes = stages.map((stage) => stageListing(this.kernel, stage, this.#choose));
+    const assembly = assemblyListing(this.kernel, this.kernel.assembly, this.#choose);
+    return [...this.#sources(), ...passes, assembly].map((each) => this.#keep(each));
+  }
+
+  #stages() {
+    return this.#between(this.stage ? [this.stage] : []);
+  }
+
+  #columns() {
+    return this.#between(this.kernel.stages.filter((stage) => stage.isListed));
+  }
+
+  #registers() {
+    if (!this.kernel.registers.length || this.kernel.body === this.kernel.assembly) {
+      return [element("p.empty", "This kernel's registers cannot be tied to its text.")];
+    }
+    const view = new RegisterView(this.kernel, this.#choose);
+    this.#keep(view.listing);
+    const [, value, remark] = this.kernel.data.facts.find(([name]) => name === "Occupancy") ?? [];
+    if (value) view.root.firstChild.append(occupancyFigure(value, remark));
+    return [view.root];
+  }
+
+  #step() {
+    const { trace } = this.kernel.data;
+    if (typeof trace === "string") return [element("p.empty", trace)];
+    this.stepper ??= new Stepper(this.kernel, this.#choose);
+    return [this.#keep(this.stepper.listing), this.stepper.root];
+  }
+
+  get #passListing() {
+    return this.listings.find((each) => each.rows === this.stage?.rows);
+  }
+
+  setStage(stage) {
+    const old = this.#passListing;
+    this.stage = stage;
+    if (this.view === "stages") {
+      const listing = stageListing(this.kernel, stage, this.#choose);
+      const hadFocus = old.root.contains(document.activeElement);
+      old.root.replaceWith(listing.root);
+      this.listings[this.listings.indexOf(old)] = listing;
+      if (this.active === old) this.active = listing;
+      if (hadFocus) listing.scroller.focus();
+      listing.reveal(stage.rows.findIndex((row) => row.mark));
+      listing.show(this.selection);
+    }
+    this.#markStage();
+    this.#passListing?.root.scrollIntoView({ block: "nearest", inline: "center" });
+  }
+
+  #markStage() {
+    [...byId("passes").children].forEach((chip, at) => chip.setAttribute("aria-pressed", at === this.stage.index));
+  }
+
+  #turnStage(direction) {
+    const listed = this.kernel.stages.filter((stage) => stage.isListed && (stage.index - this.stage.index) * direction > 0);
+    if (listed.length) this.setStage(listed.at(direction > 0 ? 0 : -1));
+  }
+
+  select(row) {
+    this.selection = row && new Selection(this.kernel, row);
+    this.#show();
+  }
+
+  #show() {
+    for (const listing of this.listings) listing.show(this.selection);
+    const go = (row, stage) => {
+      if (stage !== undefined) {
+        if (this.view !== "columns" && this.view !== "stages") this.setView("stages");
+        this.setStage(this.kernel.stages[stage]);
+      }
+      this.select(row);
+    };
+    byId("inspector").replaceChildren(...inspect(this.kernel, this.selection, go));
+  }
+
+  #sideways(direction) {
+    if (this.view === "step") return this.stepper?.seek(this.stepper.at + direction);
+    const open = this.listings.filter((each) => !each.isFolded);
+    const next = open[clamp(open.indexOf(this.active) + direction, 0, open.length - 1)];
+    next?.scroller.focus({ preventScroll: true });
+    next?.root.scrollIntoView({ block: "nearest", inline: "nearest" });
+  }
+
+  #find(event) {
+    const input = event.target;
+    if (event.key === "Escape") this.active?.scroller.focus();
+    input.classList.remove("missing");
+    if (event.key !== "Enter" || !input.value.trim()) return;
+    const wanted = squeezed(input.value).toLowerCase();
+    const isFound = this.active?.chooseNext((row) => squeezed(row.text).toLowerCase().includes(wanted));
+    input.classList.toggle("missing", !isFound);
+  }
+
+  #press(event) {
+    // Some keyboards need AltGr for a bracket, which browsers report as Ctrl and Alt.
+    const isShortcut = event.metaKey || (event.ctrlKey && !event.altKey) || (event.altKey && event.key.length > 1);
+    if (isShortcut || byId("help").open || event.target === byId("find")) return;
+    if (event.target.matches("select, input") && event.key.length > 1) return;
+    const line = (at) => {
+      this.active?.scroller.focus({ preventScroll: true });
+      this.active?.choose(at);
+    };
+    const by = (distance) => line((this.active?.cursor ?? 0) + distance);
+    const actions = {
+      ArrowDown: () => by(1),
+      ArrowUp: () => by(-1),
+      j: () => by(1),
+      k: () => by(-1),
+      PageDown: () => by(20),
+      PageUp: () => by(-20),
+      Home: () => line(0),
+      End: () => line(Infinity),
+      ArrowLeft: () => this.#sideways(-1),
+      ArrowRight: () => this.#sideways(1),
+      "[": () => this.#turnStage(-1),
+      "]": () => this.#turnStage(1),
+      c: () => this.#passListing?.chooseNext((row) => row.mark),
+      p: () => this.open(this.index - 1),
+      n: () => this.open(this.index + 1),
+      r: () => this.view === "step" && this.stepper?.runToLine(),
+      ",": () => this.view === "step" && this.stepper?.follow(this.stepper.lane - 1),
+      ".": () => this.view === "step" && this.stepper?.follow(this.stepper.lane + 1),
+      t: switchTheme,
+      "/": () => (byId("find").focus(), byId("find").select()),
+      "?": () => byId("help").showModal(),
+      Escape: () => this.select(null),
+    };
+    [...byId("views").children].forEach((button, at) => (actions[at + 1] = () => this.setView(button.dataset.view)));
+    if (!Object.hasOwn(actions, event.key)) return;
+    event.preventDefault();
+    actions[event.key]();
+  }
+}
+
+function switchTheme() {
+  const root = document.documentElement;
+  const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  root.dataset.theme = isDark ? "light" : "dark";
+}
+
+new Page();

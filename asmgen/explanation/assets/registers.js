@@ -1,0 +1,143 @@
+// The view of live registers: a bar for each value's life, beside the code, under a chart of pressure.
+
+const fileClass = (file) => `file${file % 6}`;
+const aliveAt = (kernel, place) => kernel.files.map((file) => `${file.pressure[place]} ${file.name}`).join(", ");
+
+/** A row's live registers as one stacked bar, which is `width` pixels long at the fullest row. */
+function pressureBar(kernel, row, width) {
+  const bar = element("span.pressure", { style: `width:${width}px` });
+  if (row.place === null) return bar;
+  const total = kernel.files.reduce((sum, file) => sum + file.peak, 0);
+  bar.title = `Alive: ${aliveAt(kernel, row.place)}`;
+  kernel.files.forEach((file, at) => {
+    bar.append(element(`i.${fileClass(at)}`, { style: `width:${(width * file.pressure[row.place]) / total}px` }));
+  });
+  return bar;
+}
+
+class RegisterView {
+  static COUNTS_WIDTH = 30;
+
+  constructor(kernel, onSelect) {
+    const { registers, files } = kernel;
+    this.kernel = kernel;
+    this.rows = kernel.body;
+    this.rowAt = new Map(this.rows.map((row, at) => [row.place, at]).reverse());
+    this.pitch = clamp(Math.floor(760 / registers.length), 4, 16);
+    this.width = this.#left(registers.length - 1) + this.pitch + 14;
+    this.bars = [];
+    const code = Math.min(largest(this.rows.map((row) => row.text.length)), 84) + 1;
+    this.offset = `calc(${code}ch + ${files.length * RegisterView.COUNTS_WIDTH + 24}px)`;
+
+    const counts = (pick) => files.map((file, at) => element(`span.count.${fileClass(at)}`, pick(file)));
+    const top = element("div.names", element("span.text", "registers alive:"), counts((file) => file.name), this.#names());
+    this.listing = new Listing(kernel, "Live registers", this.rows, onSelect, {
+      summary: "A bar runs from the instruction that writes a register (●) to the last that reads it (○).",
+      top,
+      extra: 64,
+      cells: (row) => [
+        [],
+        [
+          ...counts((file) => file.pressure[row.place] ?? ""),
+          element("span.gap", { style: `width:${this.width + 16}px` }),
+          element("span.meaning", row.note?.[0]),
+          whyBadge(row),
+        ],
+      ],
+      overlay: (first, count) => this.#draw(first, count),
+      onShow: (selection) => this.#light(selection),
+    });
+    const { root, sheet } = this.listing;
+    root.classList.add("ranges");
+    root.style.setProperty("--code", `${code}ch`);
+    sheet.style.minWidth = top.style.minWidth = `calc(${this.offset} + ${this.width}px + 64ch)`;
+    this.root = element("div.stack", element("div.charts", files.map((_, at) => this.#chart(at))), root);
+  }
+
+  #left(register) {
+    return register * this.pitch + this.kernel.registers[register].file * 10;
+  }
+
+  #names() {
+    const every = Math.ceil(11 / this.pitch);
+    const labels = this.kernel.registers.map((register, at) => {
+      const transform = `translate(${this.#left(at) + this.pitch / 2 + 3.5} 38) rotate(-90)`;
+      return at % every === 0 && shape("text", { transform, class: fileClass(register.file) }, register.name);
+    });
+    return shape("svg", { width: this.width, height: 42, style: `left:${this.offset}` }, labels);
+  }
+
+  #draw(first, count) {
+    const drawing = shape("svg", { width: this.width, height: count * ROW_HEIGHT, style: `left:${this.offset}` });
+    const rowOf = (place) => (this.rowAt.get(place) ?? (place < 0 ? -1 : place)) - first;
+    const middle = (place) => (rowOf(place) + 0.5) * ROW_HEIGHT;
+    const isHere = (place) => rowOf(place) >= 0 && rowOf(place) < count;
+    const thickness = Math.max(2, this.pitch * 0.4);
+    this.kernel.registers.forEach((register, at) => {
+      const x = this.#left(at) + this.pitch / 2;
+      const group = shape("g", { class: fileClass(register.file), "data-register": register.name });
+      for (const [start, end] of register.spans) {
+        if (rowOf(end) < 0 || rowOf(start) >= count) continue;
+        const bar = shape(
+          "rect",
+          { x: x - thickness / 2, y: middle(start), width: thickness, height: middle(end) - middle(start) },
+          shape("title", {}, `${register.name}: alive for ${plural(end - start, "instruction")}`),
+        );
+        bar.addEventListener("click", () => this.listing.choose(this.rowAt.get(Math.max(start, 0))));
+        this.bars.push({ bar, register, start, end });
+        this.#lightBar(this.bars.at(-1));
+        group.append(bar);
+      }
+      const radius = Math.max(1.8, this.pitch * 0.24);
+      const dot = (kind) => (place) => shape("circle", { class: kind, cx: x, cy: middle(place), r: radius });
+      group.append(...register.reads.filter(isHere).map(dot("read")));
+      group.append(...register.writes.filter(isHere).map(dot("write")));
+      if (group.firstChild) drawing.append(group);
+    });
+    return drawing;
+  }
+
+  #light(selection) {
+    this.place = this.rows.find((row) => row.place !== null && row.node === selection?.row.node)?.place;
+    this.bars.forEach((each) => this.#lightBar(each));
+    for (const needle of this.root.querySelectorAll(".needle")) {
+      needle.setAttribute("x1", (this.place ?? -9) + 0.5);
+      needle.setAttribute("x2", (this.place ?? -9) + 0.5);
+    }
+  }
+
+  /** The values that the selected instruction reads or writes stand out. */
+  #lightBar({ bar, register, start, end }) {
+    const place = this.place;
+    const isUsed = start === place || (start < place && place <= end && register.reads.includes(place));
+    bar.classList.toggle("used", isUsed);
+  }
+
+  #chart(index) {
+    const { name, used, limit, slots, pressure, peak } = this.kernel.files[index];
+    const height = Math.max(used, peak, 1);
+    const outline = pressure.map((count, at) => `V${height - count}H${at + 1}`).join("");
+    const plot = shape(
+      "svg",
+      { viewBox: `0 0 ${pressure.length} ${height}`, preserveAspectRatio: "none", role: "img" },
+      shape("title", {}, `${name} registers alive at each instruction`),
+      shape("path", { d: `M0 ${height}${outline}V${height}Z` }),
+      shape("line", { class: "needle", x1: -9, x2: -9, y1: 0, y2: height }),
+    );
+    plot.addEventListener("click", (event) => {
+      const box = plot.getBoundingClientRect();
+      this.listing.choose(this.rowAt.get(Math.floor(((event.clientX - box.left) / box.width) * pressure.length)) ?? 0);
+    });
+    const figures = [`peak ${peak}`, `${used} used${limit ? ` of ${limit}` : ""}`, slots && plural(slots, "spill slot")];
+    const caption = element("figcaption", element("b", name), ` ${figures.filter(Boolean).join(" · ")}`);
+    return element(`figure.${fileClass(index)}`, { style: `flex-grow:${index ? 1 : 3}` }, caption, plot);
+  }
+}
+
+/** `value` is as in "12 of 16 warps". */
+function occupancyFigure(value, remark) {
+  const [warps = 0, most = 0] = value.match(/\d+/g)?.map(Number) ?? [];
+  const lamps = Array.from({ length: most }, (_, at) => element(at < warps ? "i.on" : "i.off"));
+  const caption = element("figcaption", element("b", "Occupancy"), ` ${value}`);
+  return element("figure.occupancy", caption, element("div.mask", lamps), element("small", remark));
+}

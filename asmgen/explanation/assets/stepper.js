@@ -1,0 +1,266 @@
+// The view of one warp. The state after a step is found by replaying the trace up to it.
+
+const MOST_CELLS = 192;
+const scratch = new DataView(new ArrayBuffer(8));
+
+/** A float from its bits, given the widths of its exponent and fraction. */
+function smallFloat(bits, exponentBits, fractionBits) {
+  const top = (1 << exponentBits) - 1;
+  const exponent = (bits >> fractionBits) & top;
+  const fraction = (bits & ((1 << fractionBits) - 1)) / (1 << fractionBits);
+  const sign = (bits >> (exponentBits + fractionBits)) & 1 ? -1 : 1;
+  if (exponent === top) return fraction ? NaN : sign * Infinity;
+  return sign * (exponent ? 1 + fraction : 2 * fraction) * 2 ** (exponent - (top >> 1));
+}
+
+function asFloat(value, type) {
+  if (type === "f16") return smallFloat(Number(value & 0xffffn), 5, 10);
+  if (type === "bf16") return smallFloat(Number(value & 0xffffn), 8, 7);
+  scratch.setBigUint64(0, value);
+  return type === "f64" ? scratch.getFloat64(0) : scratch.getFloat32(4);
+}
+
+function spellFloat(number) {
+  if (!Number.isFinite(number)) return String(number).replace("Infinity", "inf");
+  const size = Math.abs(number);
+  if (size && (size < 1e-3 || size >= 1e6)) return number.toExponential(2);
+  const text = Object.is(number, -0) ? "-0" : String(Number(number.toPrecision(5)));
+  return text.includes(".") ? text : `${text}.0`;
+}
+
+class Stepper {
+  constructor(kernel, onSelect) {
+    const trace = (this.trace = kernel.data.trace);
+    this.kernel = kernel;
+    this.lane = this.at = 0;
+    this.lanes = trace.lanes.map((text) => this.#parseLanes(text));
+    this.buffers = trace.buffers.map(([name, type, bytes, address, size]) => ({ name, type, bytes, address, size }));
+    this.known = new Map(kernel.registers.map((register) => [register.name, register]));
+    this.listing = assemblyListing(kernel, kernel.body, onSelect);
+
+    const button = (name, label, title, onclick) => element("button", { id: name, title, onclick }, label);
+    const oninput = () => this.seek(Number(this.slider.value));
+    this.slider = element("input", { type: "range", max: trace.steps.length, "aria-label": "Step", oninput });
+    const formats = ["auto", "float", "integer", "hex"].map((name) => element("option", name));
+    this.format = element("select", { "aria-label": "Show values as", onchange: () => this.draw() }, formats);
+    this.status = element("output", { id: "step-status" });
+    this.now = element("div.now");
+    this.scalars = element("div.cells.scalars");
+    this.memory = element("div.memory");
+    this.grid = element("div.grid");
+    this.root = element(
+      "section.pane.warp",
+      element(
+        "div.controls",
+        button("step-first", "Start", "To the launch", () => this.seek(0)),
+        button("step-back", "◀ Back", "One instruction back (←)", () => this.seek(this.at - 1)),
+        button("step-forward", "Step ▶", "One instruction forward (→)", () => this.seek(this.at + 1)),
+        button("step-run", "Run to line", "To the selected line (r)", () => this.runToLine()),
+        button("step-last", "End", "To the last step", () => this.seek(Infinity)),
+        this.slider,
+        this.status,
+        this.format,
+      ),
+      this.now,
+      this.scalars,
+      this.grid,
+      this.memory,
+    );
+    this.#buildRegisters();
+    this.#findCells();
+  }
+
+  #parseLanes(text) {
+    const [first, step] = text.split("+").map((digits) => digits.split(",").map((x) => (x ? BigInt(`0x${x}`) : null)));
+    return step ? this.trace.threads.map((_, lane) => first[0] + BigInt(lane) * step[0]) : first;
+  }
+
+  #buildRegisters() {
+    const { initial, steps, threads } = this.trace;
+    const isScalar = new Map([...initial, ...steps.flatMap((step) => step[2])].map((write) => [write[0], write[3]]));
+    const heads = threads.map((thread, lane) =>
+      element("th", { title: `thread (${thread.join(", ")})`, onclick: () => this.follow(lane) }, lane),
+    );
+    this.heads = heads;
+    this.views = new Map();
+    const body = element("tbody");
+    for (const name of [...isScalar.keys()].sort(new Intl.Collator("en", { numeric: true }).compare)) {
+      const cells = isScalar.get(name) ? [element("span")] : threads.map(() => element("td"));
+      const root = isScalar.get(name) ? element("div.cell", element("small", name), cells) : element("tr", element("th", name), cells);
+      root.dataset.register = name;
+      (isScalar.get(name) ? this.scalars : body).append(root);
+      this.views.set(name, { root, cells });
+    }
+    this.grid.append(element("table", element("thead", element("tr", element("th", "lane"), heads)), body));
+  }
+
+  /** Each element of memory that the warp touches, with all that happens to it. */
+  #findCells() {
+    this.areas = new Map();
+    this.trace.steps.forEach(([, , , transfers], index) => {
+      for (const [isStore, where, bits, offsets, values, before] of transfers) {
+        const { name = where, type = "", bytes = bits / 8 } = this.buffers[where] ?? {};
+        if (!this.areas.has(name)) this.areas.set(name, { name, type, cells: new Map() });
+        const cells = this.areas.get(name).cells;
+        const width = Math.min(bytes, bits / 8);
+        this.lanes[offsets].forEach((start, lane) => {
+          for (let byte = 0; start !== null && byte < bits / 8; byte += width) {
+            const part = (row) => BigInt.asUintN(8 * width, (this.lanes[row][lane] ?? 0n) >> BigInt(8 * byte));
+            const offset = Number(start) + byte;
+            // Each thread has local memory of its own, at the same addresses.
+            const owner = where === "local" ? lane : null;
+            const key = `${offset} ${owner}`;
+            if (!cells.has(key)) {
+              const first = isStore ? (before === null ? null : part(before)) : part(values);
+              const label = type && width === bytes ? `[${offset / bytes}]` : `+${offset}`;
+              cells.set(key, { offset, owner, label, bits: 8 * width, first, events: [] });
+            }
+            cells.get(key).events.push({ step: index + 1, isStore, lane, value: part(values) });
+          }
+        });
+      }
+    });
+    for (const area of this.areas.values()) area.cells = [...area.cells.values()].sort((a, b) => a.offset - b.offset);
+  }
+
+  seek(step) {
+    this.at = clamp(step, 0, this.trace.steps.length);
+    const row = this.kernel.assembly[this.trace.steps[this.at - 1]?.[0]];
+    this.draw();
+    this.listing.point(row);
+    if (this.listing.rows.includes(row)) this.listing.choose(this.listing.rows.indexOf(row));
+    this.grid.querySelector("tr.written")?.scrollIntoView({ block: "nearest" });
+  }
+
+  follow(lane) {
+    this.lane = clamp(lane, 0, this.trace.threads.length - 1);
+    this.draw();
+    this.heads[this.lane].scrollIntoView({ block: "nearest", inline: "nearest" });
+  }
+
+  runToLine() {
+    const target = this.kernel.assembly.indexOf(this.listing.rows[this.listing.cursor]);
+    const visits = this.trace.steps.flatMap((step, at) => (step[0] === target ? [at + 1] : []));
+    if (visits.length) this.seek(visits.find((step) => step > this.at) ?? visits[0]);
+    else this.status.textContent = "The trace never reaches that line.";
+  }
+
+  /** Each register's lanes after `count` steps, with the step that last wrote it. */
+  #state(count) {
+    const state = new Map();
+    const apply = (writes, step, type) => {
+      for (const [name, bits, values] of writes) {
+        const old = state.get(name)?.values;
+        const fresh = this.lanes[values];
+        state.set(name, { bits, step, type, fresh, values: fresh.map((value, lane) => value ?? old?.[lane] ?? null) });
+      }
+    };
+    apply(this.trace.initial, 0, "");
+    this.trace.steps.slice(0, count).forEach(([row, , writes], at) => {
+      apply(writes, at + 1, this.kernel.types[this.kernel.assembly[row]?.node] ?? "");
+    });
+    return state;
+  }
+
+  #spell(value, bits, type) {
+    if (value === null || value === undefined) return "·";
+    if (bits === 1) return String(value);
+    const format = this.format.value;
+    const hex = `0x${value.toString(16)}`;
+    const isFloat = /^b?f\d\d$/.test(type) && (type !== "f64" || bits === 64);
+    if (format === "hex" || (format === "auto" && /^(bool|e\dm|f64)/.test(type) && !isFloat)) return hex;
+    const float = asFloat(value, isFloat ? type : `f${Math.max(bits, 16)}`);
+    // A word of unknown type is taken for a float if it would be an everyday one.
+    const seemsFloat = !type && bits >= 32 && Math.abs(float) > 1e-9 && Math.abs(float) < 1e9;
+    if (format === "float" || (format === "auto" && (isFloat || seemsFloat))) return spellFloat(float);
+    const buffer = this.buffers.find(({ address, size }) => address <= value && value <= address + size);
+    if (buffer && format === "auto") return `${buffer.name}+${value - BigInt(buffer.address)}`;
+    const integer = type.startsWith("u") ? value : BigInt.asIntN(bits, value);
+    return format === "auto" && String(integer).length > 7 ? hex : String(integer);
+  }
+
+  #spellRegister(name, register, lane) {
+    const value = register?.values[lane];
+    // What the compiler does not allocate is a mask or a flag, such as EXEC.
+    const type = this.known.size && !this.known.has(name) ? "bool" : register?.type;
+    return this.#spell(value, register?.bits, type);
+  }
+
+  draw() {
+    const { steps, threads, isCut } = this.trace;
+    const [line, mask = 2 ** threads.length - 1] = steps[this.at - 1] ?? [];
+    const row = this.kernel.assembly[line];
+    const isOn = (lane) => Boolean((mask >>> lane) & 1);
+    const state = this.#state(this.at);
+    this.slider.value = this.at;
+    this.status.textContent = `step ${this.at} of ${isCut ? "the first " : ""}${steps.length}`;
+    this.heads.forEach((head, lane) => (head.className = `${isOn(lane) ? "" : "off"} ${lane === this.lane ? "followed" : ""}`));
+    for (const [name, view] of this.views) {
+      const register = state.get(name);
+      const isWritten = this.at > 0 && register?.step === this.at;
+      const spans = Number.isInteger(row?.place) && this.known.get(name)?.spans;
+      const isDead = spans && !spans.some(([start, end]) => start <= row.place && row.place <= end);
+      view.root.classList.toggle("written", isWritten);
+      view.root.classList.toggle("dead", Boolean(isDead) && !isWritten);
+      const version = `${register?.step} ${isWritten} ${this.format.value}`;
+      if (view.version === version) continue;
+      view.version = version;
+      view.cells.forEach((cell, lane) => {
+        cell.textContent = this.#spellRegister(name, register, lane);
+        cell.className = isWritten && register.fresh[lane] !== null ? "fresh" : "";
+      });
+    }
+    this.#drawNow(row, isOn, state);
+    this.memory.replaceChildren(...[...this.areas.values()].map((area) => this.#drawArea(area)));
+  }
+
+  #drawNow(row, isOn, state) {
+    const { steps, threads, isCut, fault } = this.trace;
+    const values = (names, from) =>
+      names
+        .filter((name) => from.has(name))
+        .map((name) => `${name} = ${this.#spellRegister(name, from.get(name), this.views.get(name).cells.length > 1 ? this.lane : 0)}`)
+        .join(", ");
+    let story = "The registers that the launch sets. Step forward with →.";
+    if (row) {
+      const read = this.kernel.registers.filter((each) => each.reads.includes(row.place)).map((each) => each.name);
+      const inputs = values(read, this.#state(this.at - 1));
+      const outputs = values(steps[this.at - 1][2].map((write) => write[0]), state);
+      const parts = [inputs && `read ${inputs}`, outputs && `wrote ${outputs}`].filter(Boolean);
+      const effect = isOn(this.lane) || outputs ? parts.join("; ") || "no register changed" : "nothing happened";
+      story = `Lane ${this.lane}${isOn(this.lane) ? "" : " (off)"}: ${effect}`;
+    }
+    const lamps = threads.map((_, lane) =>
+      element(`i.${isOn(lane) ? "on" : "off"}${lane === this.lane ? ".followed" : ""}`, { title: `lane ${lane}`, onclick: () => this.follow(lane) }),
+    );
+    const active = threads.filter((_, lane) => isOn(lane)).length;
+    const ending = fault ?? (isCut ? "The warp goes on, but the trace ends here: `--steps` makes it longer." : "");
+    this.now.replaceChildren();
+    fill(this.now, {}, [
+      element("div.line", row ? coloured(squeezed(row.text)) : "Warp 0 of block (0, 0, 0), on the simulator"),
+      element("div.story", story),
+      element("div.mask", element("span", "Mask"), lamps, element("span", `${active} of ${plural(threads.length, "lane")} on`)),
+      this.at === steps.length && ending && element("p.ending", prose(ending)),
+    ]);
+  }
+
+  #drawArea({ name, type, cells }) {
+    let shown = cells.filter((cell) => cell.owner === null || cell.owner === this.lane);
+    let caption = name === "local" ? `lane ${this.lane}'s own memory` : type || "memory";
+    if (shown.length > MOST_CELLS) {
+      const steps = shown.map((cell) => cell.events.findLast((event) => event.step <= this.at)?.step ?? 0);
+      const latest = largest(steps) || shown.reduce((least, cell) => Math.min(least, cell.events[0].step), Infinity);
+      caption += `, the nearest access of ${shown.length.toLocaleString("en")} places`;
+      shown = shown.filter((cell) => cell.events.some((event) => event.step === latest));
+    }
+    const boxes = shown.map((cell) => {
+      const past = cell.events.filter((event) => event.step <= this.at);
+      const now = past.filter((event) => event.step === this.at);
+      const kind = now.length ? (now[0].isStore ? ".stored" : ".loaded") : past.length ? "" : ".untouched";
+      const title = now.length ? `lane ${now.map((event) => event.lane).join(", ")}` : undefined;
+      const text = this.#spell(past.at(-1)?.value ?? cell.first, cell.bits, type);
+      return element(`div.cell${kind}`, { title }, element("small", cell.label), element("span", text));
+    });
+    return element("div.area", { "data-area": name }, element("h3", name, element("span", caption)), element("div.cells", boxes));
+  }
+}

@@ -1,0 +1,94 @@
+"""Gathers all that is shown of one kernel, at the moment of its first launch."""
+
+from asmgen.capture import CapturedKernel, reference_source
+from asmgen.errors import AsmgenError
+from asmgen.explanation.assembly import add_encodings, list_assembly, rows_of_instructions
+from asmgen.explanation.records import AssemblyLine, Fact, Report
+from asmgen.explanation.registers import live_registers
+from asmgen.explanation.sources import list_c, list_uops
+from asmgen.explanation.stages import Recorder
+from asmgen.explanation.stepping import trace_warp
+from asmgen.ir import Kernel, Space
+from asmgen.renderer import AssemblyRenderer
+
+
+def report_on(kernel: CapturedKernel, steps: int) -> Report:
+    """With no `steps`, the simulator is not used."""
+    report = Report(
+        name=kernel.title,
+        target=kernel.backend.name,
+        chip=kernel.chip,
+        grid=kernel.grid,
+        block=kernel.block,
+        uops=list_uops(kernel.uops),
+        c=list_c(kernel.uops),
+        host_c=reference_source(kernel),
+        assembly=[AssemblyLine(text) for text in kernel.assembly.splitlines()],
+    )
+    binary, rows = _follow_passes(report, kernel)
+    report.facts += _occupancy(kernel, binary)
+    report.trace = trace_warp(kernel, binary, rows, steps) if steps else "No steps were asked for."
+    return report
+
+
+def _follow_passes(report: Report, kernel: CapturedKernel) -> tuple[bytes, list[int]]:
+    """Add what our pipeline knows. Gives the code that is shown, and its instructions' rows."""
+    renderer, binary = kernel.renderer, kernel.binary
+    if not isinstance(renderer, AssemblyRenderer):
+        return binary, []
+    language = renderer.language()
+    recorder = Recorder(language)
+    finished = language.compile(kernel.uops, recorder)
+    if (text := language.print(finished)) != kernel.assembly:
+        if kernel.edit is None:
+            remark = "It was given as text, or compiled with other settings than those of now."
+            report.facts.append(Fact("Passes", "unknown", remark))
+            return binary, []
+        binary = renderer.compiler.compile(text)
+        remark = "That file ran in place of the generated code, which is what is shown."
+        report.facts.append(Fact("Edited", str(kernel.edit.path), remark))
+    numbers: dict[object, int] = {uop: number for number, uop in enumerate(kernel.uops)}
+    report.stages = recorder.stages
+    report.sources = [numbers.get(each.source) for each in recorder.firsts]
+    report.types = [type_.name if type_ else "" for type_ in recorder.types]
+    report.files, report.registers = live_registers(finished, language, recorder.targets)
+    report.assembly = list_assembly(language, finished)
+    rows = rows_of_instructions(report.assembly, finished)
+    add_encodings(report.assembly, rows, kernel.backend.encodings(binary))
+    report.facts += _sizes(report, finished, len(rows))
+    return binary, rows
+
+
+def _sizes(report: Report, kernel: Kernel, instructions: int) -> list[Fact]:
+    facts = []
+    if instructions:
+        size = sum(len(line.encoding) for line in report.assembly)
+        facts.append(Fact("Instructions", f"{instructions:,}", f"{size:,} bytes" if size else ""))
+    for file in report.files:
+        if file.limit != 1:
+            limit = "" if file.limit is None else f" of {file.limit}"
+            remark = f"at most {max(file.pressure)} are alive at once"
+            facts.append(Fact(f"{file.name} registers", f"{file.used}{limit}", remark))
+    slots = [f"{each.spill_slots} of {each.name}" for each in report.files if each.spill_slots]
+    remark = "values that the allocator keeps in slots, for want of registers"
+    facts.append(Fact("Spills", ", ".join(slots) or "none", remark))
+    for space in (Space.SHARED, Space.PRIVATE):
+        if size := kernel.lay_out(space)[1]:
+            facts.append(Fact(f"{space.value.capitalize()} memory", f"{size:,} bytes"))
+    return facts
+
+
+def _occupancy(kernel: CapturedKernel, binary: bytes) -> list[Fact]:
+    if (tools := kernel.backend.vendor_tools(kernel.chip)) is None:
+        return []
+    try:
+        code = tools.inspect(binary)
+    except AsmgenError as error:
+        return [Fact("Occupancy", "unknown", str(error))]
+    warps, most, unit = code.occupancy.warps, code.occupancy.most_warps, code.occupancy.unit
+    remark = (
+        f"the warps that fit on one {unit} by their registers alone: "
+        f"the chip gives each thread {code.registers}"
+        + (", and memory of its own for what does not fit" if code.spills else "")
+    )
+    return [Fact("Occupancy", f"{warps} of {most} warps", remark)]

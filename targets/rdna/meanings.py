@@ -1,0 +1,156 @@
+"""What each RDNA instruction does, in one line. `a`, `b` and `c` are its sources, in order."""
+
+import re
+
+# Instructions that are not arithmetic, by the start of their names. The first match counts.
+_WHOLE = {
+    "s_waitcnt_depctr": "wait until earlier arithmetic has written its results",
+    "s_waitcnt_vscnt": "wait until at most this many vector stores are in flight",
+    "s_waitcnt": "wait until at most this many loads are in flight "
+    "(vmcnt: vector; lgkmcnt: scalar and shared)",
+    "s_wait_alu": "wait until earlier arithmetic has written its results",
+    "s_wait_loadcnt": "wait until at most this many vector loads are in flight",
+    "s_wait_storecnt": "wait until at most this many vector stores are in flight",
+    "s_wait_dscnt": "wait until at most this many shared-memory accesses are in flight",
+    "s_wait_kmcnt": "wait until at most this many scalar loads are in flight",
+    "s_delay_alu": "a hint: let other waves run until an earlier result is ready",
+    "s_clause": "issue the next few memory instructions with no other wave between them",
+    "s_barrier_signal": "tell the block's other waves that this one has reached the barrier",
+    "s_barrier": "wait for all waves of the block",
+    "s_branch": "jump to the label",
+    "s_sendmsg": "send a message to the chip, as to free the wave's registers early",
+    "s_and_saveexec": "save EXEC, then leave on only the lanes whose bit is set in a",
+    "s_nop": "do nothing for a few cycles",
+    "v_nop": "do nothing on the vector unit",
+    "v_readlane": "copy lane b of a vector register to a scalar register",
+    "v_readfirstlane": "copy the first active lane of a vector register to a scalar register",
+    "v_writelane": "copy a scalar register to lane b of a vector register",
+    "v_wmma": "the wave's matrices a * b + c, on the matrix unit",
+    "buffer_gl": "forget what the cache holds",
+    "global_inv": "forget what the cache holds",
+}
+_MEMORY = re.compile(r"(s|global|scratch|ds)_(load|store)_(2addr_)?\w*?[biu](\d+)")
+_SPACES = {"s": "memory", "global": "global memory", "scratch": "the thread's scratch memory"}
+_OPERATIONS = {
+    "mov": "copy",
+    "movk": "copy",
+    "add": "a + b",
+    "add_nc": "a + b",
+    "add_co": "a + b, and its carry",
+    "add_co_ci": "a + b + the carry",
+    "addc": "a + b + the carry",
+    "add3": "a + b + c",
+    "sub": "a - b",
+    "sub_nc": "a - b",
+    "sub_co": "a - b, and its borrow",
+    "sub_co_ci": "a - b - the borrow",
+    "subb": "a - b - the borrow",
+    "subrev": "b - a",
+    "subrev_nc": "b - a",
+    "mul": "a * b",
+    "mul_lo": "a * b",
+    "mul_hi": "the upper half of a * b",
+    "mad": "a * b + c",
+    "mad_co": "a * b + c",
+    **dict.fromkeys(("fma", "fmaak", "fmamk", "fma_mix"), "a * b + c, rounded once"),
+    "fma_mixlo": "a * b + c, rounded to the low half",
+    "fma_mixhi": "a * b + c, rounded to the high half",
+    "fmac": "add a * b to the destination, rounded once",
+    "dot2": "c + the products of two pairs",
+    **dict.fromkeys(("max", "max_num"), "the larger"),
+    **dict.fromkeys(("min", "min_num"), "the smaller"),
+    "maximum": "the larger; NaN if either is NaN",
+    "max3": "the largest of three",
+    "min3": "the smallest of three",
+    "med3": "the middle one of three",
+    "and": "bitwise and",
+    "or": "bitwise or",
+    "xor": "bitwise exclusive or",
+    "not": "bitwise not",
+    "and_not1": "a & ~b",
+    "or_not1": "a | ~b",
+    "and_or": "(a & b) | c",
+    "or3": "a | b | c",
+    "xor3": "a ^ b ^ c",
+    "xad": "(a ^ b) + c",
+    "lshl": "a << b",
+    "lshr": "a >> b, filling with zeros",
+    "ashr": "a >> b, filling with the sign",
+    "lshlrev": "b << a",
+    "lshrrev": "b >> a, filling with zeros",
+    "ashrrev": "b >> a, filling with the sign",
+    "lshl_add": "(a << b) + c",
+    "add_lshl": "(a + b) << c",
+    "lshl_or": "(a << b) | c",
+    **{f"lshl{count}_add": f"(a << {count}) + b" for count in range(1, 5)},
+    "bfe": "a field of a's bits",
+    "bfi": "the bits of b where a has ones, and of c elsewhere",
+    "alignbit": "32 bits of the pair a, b, from bit c",
+    "perm": "four bytes of a and b, picked by c",
+    "pack": "two halves as one word",
+    "sext": "the low bits of a, read as signed",
+    "clz": "the number of leading zeros",
+    "cndmask": "b if the lane's bit of the mask is set, else a",
+    "cselect": "a if SCC is set, else b",
+    "cvt": "convert a to the first type in the name, from the second",
+    "trunc": "round toward zero to a whole number",
+    "floor": "round down to a whole number",
+    "rndne": "round to the nearest whole number",
+    "fract": "a - floor(a)",
+    **dict.fromkeys(("rcp", "rcp_iflag"), "about 1 / a"),
+    "rsq": "about 1 / sqrt(a)",
+    "sqrt": "about the square root",
+    "exp": "about 2 to the power a",
+    "log": "about the logarithm to base 2",
+    "sin": "about the sine of a whole turns",
+    "ldexp": "a * 2 to the power b",
+    "frexp_mant": "a's fraction, from 0.5 up to 1",
+    "frexp_exp": "a's exponent",
+    "div_scale": "scale an operand, so that a division's steps cannot overflow",
+    "div_fmas": "a * b + c, undoing a division's scaling",
+    "div_fixup": "mend a quotient for zeros, infinities and NaN",
+    "cmp_class": "whether a is of a kind that b names, such as NaN",
+    **{
+        f"cmp_{name}": f"whether a {sign} b"
+        for names, sign in (
+            ("lt", "<"),
+            ("le", "<="),
+            ("gt", ">"),
+            ("ge", ">="),
+            ("eq", "=="),
+            ("ne neq lg", "!="),
+        )
+        for name in names.split()
+    },
+}
+_TYPES = re.compile(r"(_(b?f|[biu])\d+)*(_e32|_e64)?$")
+
+
+def meaning_of(name: str) -> str:
+    """The meaning of a mnemonic, or of two joined by `::`. It is empty for one not listed here."""
+    if "::" in name:
+        first, second = (meaning_of(half.strip()) for half in name.split("::"))
+        return f"two at once: {first}; and {second.removesuffix(', in each lane')}"
+    if whole := next((text for start, text in _WHOLE.items() if name.startswith(start)), None):
+        return whole
+    if access := _MEMORY.match(name):
+        return _access(*access.groups())
+    unit, _, rest = name.replace("v_dual_", "v_").partition("_")
+    operation = _TYPES.sub("", rest, count=1)
+    text = _OPERATIONS.get(operation.removeprefix("pk_"))
+    if text is None:
+        return ""
+    if operation.startswith("pk_"):
+        text += ", on two halves"
+    if re.search(r"_[iu]24", name):
+        text += ", from 24 bits of each factor"
+    if unit == "v":
+        return f"{text}, in each lane"
+    return f"{text}, into SCC" if operation.startswith("cmp_") else f"{text}, once for the wave"
+
+
+def _access(unit: str, verb: str, two_places: str | None, bits: str) -> str:
+    size = "1 byte" if bits == "8" else f"{int(bits) // 8} bytes"
+    action = f"read {size} from" if verb == "load" else f"write {size} to"
+    space = ("each of two places in " if two_places else "") + _SPACES.get(unit, "shared memory")
+    return f"{action} {space}, {'once for the wave' if unit == 's' else 'in each lane'}"
