@@ -54,8 +54,9 @@ def _wrap(owner: type, name: str, wrapper: Callable[..., Any]) -> None:
     if (original := getattr(owner, name, None)) is not None:
 
         @functools.wraps(original)
-        def method(*arguments: Any) -> Any:
-            return wrapper(original, *arguments)
+        def method(*arguments: Any, **named: Any) -> Any:
+            # Each takes at most one argument, so one that comes by name has only one place.
+            return wrapper(original, *arguments, *named.values())
 
         setattr(owner, name, method)
 

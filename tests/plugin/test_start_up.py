@@ -1,10 +1,13 @@
 """The plugin reaches unchanged scripts, and leaves all other programs alone."""
 
 import sys
+from types import SimpleNamespace
 
 import pytest
+from tinygrad import Device
 
 import asmgen
+from asmgen.plugin.hook import TinygradFinder
 from tests.plugin.process import ADD_ONE, error_of, fake_distribution, output_of, python, run
 
 PRINT_DEV = """
@@ -29,6 +32,13 @@ def test_another_program_imports_only_the_hook_and_sees_its_own_environment():
 def test_the_public_names_are_imported_on_use():
     assert [getattr(asmgen, name).__name__ for name in asmgen.__all__] == asmgen.__all__
     assert not hasattr(asmgen, "absent")
+
+
+def test_an_old_import_hook_and_arguments_by_name_are_not_disturbed(monkeypatch):
+    old_finder = SimpleNamespace(find_module=lambda name, path=None: None)
+    monkeypatch.setattr(sys, "meta_path", [old_finder, *sys.meta_path])
+    assert TinygradFinder().find_spec("tinygrad.runtime.ops_ptx", []) is not None
+    assert Device.get_class(ix="PYTHON").__name__ == "PythonDevice"
 
 
 def test_another_tinygrad_program_loads_no_target():
