@@ -55,7 +55,8 @@ def _groups(kernel: Kernel) -> list[_Group]:
             continue
         access, address = instruction.access, instruction.inputs[0]
         value = instruction.outputs[0] if instruction.outputs else instruction.inputs[1]
-        key, others = (op, address, instruction.predicate, value.type), open_groups[access.buffer]
+        key = op, address, instruction.predicate, value.type, access.bits, access.signed
+        others = open_groups[access.buffer]
         if op is ops.STORE:
             # Only stores that are sure to lie apart may change places.
             peers = others.get(key, [])
@@ -65,8 +66,9 @@ def _groups(kernel: Kernel) -> list[_Group]:
             others.clear()
         # A fallback in a register might not be ready further up.
         is_ready = op is ops.STORE or all(isinstance(x, Constant) for x in instruction.inputs[1:])
-        # Halves travel two to a word. Narrow integers would each need an instruction to part them.
-        if access.buffer.volatile or access.bits < value.type.bits or not is_ready:
+        # Narrow integers would have to be packed first, as a store's data or a load's fallbacks.
+        needs_packing = access.bits < value.type.bits and len(instruction.inputs) > 1
+        if access.buffer.volatile or needs_packing or not is_ready:
             if op is ops.STORE:
                 others.clear()
             continue
@@ -84,7 +86,7 @@ def _longest_run(group: _Group, machine: Machine) -> _Group:
     """The accesses at the start of `group` that make the widest one that the target has."""
     first = group[0].access
     best, size = 1, _size(group[0])
-    for count, following in enumerate(group[1:8], 2):
+    for count, following in enumerate(group[1:WIDEST_ACCESS], 2):
         if (
             following.access.offset != first.offset + size
             or size + _size(following) > WIDEST_ACCESS

@@ -182,12 +182,32 @@ class PTXSelector(Selector):
 
     def load(self, instruction: AssemblyInstruction) -> None:
         (address, *fallbacks), values = instruction.inputs, instruction.outputs
+        access = instruction.access
+        if access.bits < values[0].type.bits and not (fallbacks or len(values) * access.bits % 32):
+            self.load_narrow_integers(instruction)
+            return
         words = self.words_for(values)
         instruction.inputs = (address, *self.packed(fallbacks))
         instruction.tied = instruction.predicate is not None
         layout = f"{_group(0, len(words))}, [{_group(len(words), 1)}{{detail}}]"
         self.access(instruction, "ld", values, layout)
         self.write_vector(instruction, words, values)
+
+    def load_narrow_integers(self, instruction: AssemblyInstruction) -> None:
+        """Load whole words and take them apart, since a vector has at most four elements."""
+        access, values, constant = instruction.access, instruction.outputs, self.kernel.constant
+        words = tuple(self.kernel.register(I32) for _ in range(len(values) * access.bits // 32))
+        instruction.outputs, instruction.detail = words, access._replace(bits=32, signed=False)
+        for word in words:
+            word.definition, word.uniform = instruction, values[0].uniform
+        self.load(instruction)
+        extract = mnemonic(f"bfe.{'s' if access.signed else 'u'}32", "c bits of a, from bit b on")
+        for place, value in enumerate(values):
+            word, start = divmod(place * access.bits, 32)
+            inputs = (words[word], constant(I32, start), constant(I32, access.bits))
+            self.builder.append(
+                AssemblyInstruction(extract, (value,), inputs, None, instruction.source)
+            )
 
     def store(self, instruction: AssemblyInstruction) -> None:
         address, *values = instruction.inputs

@@ -197,3 +197,17 @@ def test_halves_are_joined_in_whole_words(first, count, reads, is_masked):
     if is_masked:
         expected[3, first : first + count] = -1
     assert_array_equal(program.run()[copy], expected.ravel())
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16])
+def test_narrow_integers_are_loaded_in_whole_words(dtype):
+    per_row = 32 // np.dtype(dtype).itemsize
+    rows = np.random.default_rng(0).integers(0, 256, (4, 32), np.uint8).view(dtype)
+    program = Program(4)
+    data, row = program.buffer(rows.ravel()), alu(Ops.MUL, program.thread, per_row)
+    columns = range(per_row * 5 // 8 + 1)  # Sixteen bytes, then four, and one element more.
+    values = [program.load(data, alu(Ops.ADD, row, column)) for column in columns]
+    outputs = [program.output(cast(value, dtypes.int32)) for value in values]
+    assert operations(program).count("read") == 3
+    results = program.run()
+    assert_array_equal(np.transpose([results[each] for each in outputs]), rows[:, columns])
