@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tinygrad.device import Compiled, Program, TinyELF
+from tinygrad.dtype import DType
 from tinygrad.helpers import PROFILE, ProfileRangeEvent, cpu_events, perf_counter_us
 
 from asmgen.errors import LimitError
@@ -106,7 +107,9 @@ class CheckedProgram(Program[Any], ABC):
         grid, block = self._check(tuple(global_size), tuple(local_size or ()))
         if not all(grid):  # A symbolic size can be zero, which no driver accepts.
             return 0.0 if wait else None
-        self._layout = self._layout or self._argument_layout(len(buffers))
+        if self._layout is None:
+            scalar_types = [dtype for _, _, dtype, _ in self.signature[len(buffers) :]]
+            self._layout = argument_layout(len(buffers), scalar_types)
         arguments = self._layout.pack(*map(int, buffers), *vals)
         if not PROFILE:
             return self.run(grid, block, arguments, buffers, wait)
@@ -124,10 +127,11 @@ class CheckedProgram(Program[Any], ABC):
     ) -> float | None:
         """Start the kernel. With `wait`, also let it finish and return its time in seconds."""
 
-    def _argument_layout(self, buffer_count: int) -> struct.Struct:
-        """The parameters as in a C struct: 64-bit addresses, then scalars, each aligned."""
-        layout = f"<{buffer_count}Q"
-        for _, _, dtype, _ in self.signature[buffer_count:]:
-            padding = -struct.calcsize(layout) % dtype.itemsize
-            layout += f"{padding}x{dtype.fmt}"
-        return struct.Struct(layout)
+
+def argument_layout(buffer_count: int, scalar_types: Sequence[DType]) -> struct.Struct:
+    """The parameters as in a C struct: 64-bit addresses, then scalars, each aligned."""
+    layout = f"<{buffer_count}Q"
+    for dtype in scalar_types:
+        padding = -struct.calcsize(layout) % dtype.itemsize
+        layout += f"{padding}x{dtype.fmt}"
+    return struct.Struct(layout)
