@@ -6,7 +6,6 @@ left is exact in any order. Rounding and edge values are the business of the ran
 
 import contextlib
 import math
-import os
 from unittest import mock
 
 import numpy as np
@@ -36,11 +35,8 @@ def check_tensors(case):
         texts.append(language.render(uops))
         return texts[-1]
 
-    # Under a pad, tinygrad's grouped sum reads unset shared memory and drops the result. So the
-    # sanitizer is off. The language has its own settings, and the rule checker runs below.
-    unsanitized = mock.patch.dict(os.environ, ASMGEN_CHECK="0")
     try:
-        with mock.patch.object(renderer, "render", render), unsanitized:
+        with mock.patch.object(renderer, "render", render):
             _run(case)
     except (AssertionError, SimulatorFaultError):
         _blame_tinygrad(case)
