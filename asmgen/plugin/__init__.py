@@ -6,6 +6,7 @@ registry    finds the targets through their entry points
 backend     what a target provides
 device      opens a device, on a GPU or on the simulator
 simulated   the tinygrad device around a simulator
+graph       what TinyJit records and replays on a simulator
 launch      arguments and limits of a launch
 alignment   keeps misaligned views away from wide accesses
 caches      keeps tinygrad's caches true to our settings
