@@ -16,6 +16,7 @@ class KernelLimits:
     threads: int
     shared_bytes: int
     private_bytes: int
+    parameter_bytes: int = 1 << 16
 
     def check(self, kernel: Kernel) -> None:
         for space, limit in (
@@ -29,6 +30,11 @@ class KernelLimits:
                     f"{self.chip} allows {limit}. Its UOps (Ops.BUFFER) ask for "
                     + ", ".join(str(buffer.size) for buffer in buffers)
                 )
+        if kernel.parameter_bytes > self.parameter_bytes:
+            raise LimitError(
+                f"kernel {kernel.name} has {len(kernel.parameters)} parameters, of "
+                f"{kernel.parameter_bytes} bytes; {self.chip} allows {self.parameter_bytes} bytes"
+            )
         block = kernel.block or (1, 1, 1)
         too_long = any(size > most for size, most in zip(block, self.block, strict=True))
         if too_long or math.prod(block) > self.threads:

@@ -109,6 +109,15 @@ class Kernel:
                 end = offsets[buffer] + buffer.size
         return offsets, end
 
+    @property
+    def parameter_bytes(self) -> int:
+        """The size of the parameters, laid out as in a C struct."""
+        end = 0
+        for parameter in self.parameters:
+            size = 8 if isinstance(parameter, Buffer) else parameter.bits // 8
+            end += -end % size + size
+        return end
+
     def lines(self) -> list[str]:
         """The readable form: a line for each instruction, indented by region."""
         lines, depth = [], 0

@@ -11,6 +11,7 @@ MAX_THREADS_PER_BLOCK = 1024
 MAX_STATIC_SHARED_BYTES = 48 * 1024
 MAX_LOCAL_BYTES_PER_THREAD = 512 * 1024
 MAX_REGISTERS_PER_THREAD = 255
+MAX_PARAMETER_BYTES = 32764
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ CHIPS = {
 }
 # The oldest version with all that we use of the 8-bit floats.
 FP8_PTX_VERSION = "8.4"
+# The oldest version that takes more bytes of parameters than this.
+MANY_PARAMETERS_PTX_VERSION, MANY_PARAMETER_BYTES = "8.1", 4096
 DEFAULT_CHIP = "sm_89"
 
 

@@ -31,6 +31,7 @@ class PTXLanguage(AssemblyLanguage):
             chips.MAX_THREADS_PER_BLOCK,
             chips.MAX_STATIC_SHARED_BYTES,
             chips.MAX_LOCAL_BYTES_PER_THREAD,
+            chips.MAX_PARAMETER_BYTES,
         )
 
     def offset_range(self, space: Space) -> range:

@@ -20,7 +20,8 @@ from asmgen.ir import (
     ops,
 )
 from asmgen.settings import Settings
-from asmgen_targets.ptx.chips import FP8_PTX_VERSION, MAX_REGISTERS_PER_THREAD, Chip
+from asmgen_targets.ptx import chips
+from asmgen_targets.ptx.chips import Chip
 from asmgen_targets.ptx.mnemonics import Mnemonic, storage
 from asmgen_targets.ptx.selection import SPACES, parameter_type
 
@@ -61,8 +62,12 @@ def print_kernel(kernel: Kernel, chip: Chip, settings: Settings) -> str:
 
 def _version(kernel: Kernel, chip: Chip) -> str:
     names = {instruction.op.name for instruction in kernel.instructions}
-    has_fp8 = any("e4m3" in name or "e5m2" in name for name in names)
-    return max(chip.ptx_version, FP8_PTX_VERSION, key=float) if has_fp8 else chip.ptx_version
+    versions = [chip.ptx_version]
+    if any("e4m3" in name or "e5m2" in name for name in names):
+        versions.append(chips.FP8_PTX_VERSION)
+    if kernel.parameter_bytes > chips.MANY_PARAMETER_BYTES:
+        versions.append(chips.MANY_PARAMETERS_PTX_VERSION)
+    return max(versions, key=float)
 
 
 def _parameter(parameter: Buffer | Parameter) -> str:
@@ -78,7 +83,7 @@ def _launch_bounds(kernel: Kernel, settings: Settings) -> list[str]:
         directive = ".reqntid" if kernel.block_is_exact else ".maxntid"
         lines.append(f"{directive} {', '.join(map(str, kernel.block))}")
     if settings.max_registers is not None:
-        lines.append(f".maxnreg {min(settings.max_registers, MAX_REGISTERS_PER_THREAD)}")
+        lines.append(f".maxnreg {min(settings.max_registers, chips.MAX_REGISTERS_PER_THREAD)}")
     return lines
 
 
