@@ -13,14 +13,14 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tinygrad.helpers import Context
+from tinygrad.helpers import JIT, Context
 
 from asmgen.capture.choice import choose_device
 from asmgen.capture.kernel import Buffers, CapturedKernel, Parameter
 from asmgen.capture.launches import intercept
 from asmgen.capture.reference import reference_source
 from asmgen.capture.script import Program, ScriptError, environment, output_to_stderr, run_program
-from asmgen.editing import warn_of_unused_files
+from asmgen.editing import pinned_folders, warn_of_unused_files
 
 __all__ = [
     "Buffers",
@@ -50,6 +50,8 @@ def capture(
     if not callable(program):
         program = os.fspath(program)
     device = choose_device(target, arch)
-    with Context(DEV=device), environment(DEV=device), intercept(on_kernel):
+    # With JIT=2 a TinyJit builds no graph, which would load an edit that is not fit to run.
+    settings = Context(DEV=device, JIT=2 if JIT.value else 0)
+    with settings, environment(DEV=device, **pinned_folders()), intercept(on_kernel):
         run_program(program, arguments)
     warn_of_unused_files()

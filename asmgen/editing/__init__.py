@@ -13,6 +13,7 @@ from asmgen.editing.override import (
     edit_in,
     edit_of,
     is_requested,
+    pinned_folders,
     warn_of_unused_files,
 )
 
@@ -23,5 +24,6 @@ __all__ = [
     "edit_in",
     "edit_of",
     "is_requested",
+    "pinned_folders",
     "warn_of_unused_files",
 ]

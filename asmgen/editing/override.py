@@ -98,13 +98,13 @@ def dump_and_override(backend: Backend, label: str, program: UOp) -> Edit | None
 
 
 def _folder(variable: str) -> Path | None:
-    return _resolve(text) if (text := os.environ.get(variable)) else None
+    text = os.environ.get(variable)
+    return Path(os.path.expanduser(text)).resolve() if text else None
 
 
-@functools.cache
-def _resolve(text: str) -> Path:
-    """A relative path keeps its meaning when the program moves to another folder."""
-    return Path(os.path.expanduser(text)).resolve()
+def pinned_folders() -> dict[str, str]:
+    """The two variables as absolute paths, which hold when a program moves to another folder."""
+    return {name: str(folder) for name in (DUMP, OVERRIDE) if (folder := _folder(name))}
 
 
 @functools.cache
@@ -116,6 +116,9 @@ def _assemble(backend: Backend, path: Path, data: bytes, program: UOp) -> Edit |
     # Broken rules are reported at the launch, where `compare` can count them as a mismatch.
     with _working_on(path), checking(False):
         binary = compiler.compile(text)
+        chip, wanted = backend.binary_chip(binary), program.arg.target.arch
+        if chip is not None and not backend.can_run(chip, wanted):
+            raise CompileError(f"it is for {chip}, which {wanted} cannot run")
         edit = Edit(path, text, binary, backend.broken_rules(binary), program)
     _edits.append(edit)
     return edit

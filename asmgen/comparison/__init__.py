@@ -1,0 +1,53 @@
+"""Runs each kernel of a program twice, as our assembly and as C, and says whether they match.
+
+session     follows a program from kernel to kernel
+trial       compares one kernel
+launching   runs our assembly on copies of the inputs
+host        compiles and runs the C
+judge       decides who is right where the two differ
+exact       evaluates the UOps for the judge
+figures     instructions, registers and times, beside the vendor compiler's
+reproducer  writes a script that shows a mismatch by itself
+results     what a comparison gives
+report      the same as text
+"""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from asmgen.capture import Program
+from asmgen.comparison.results import Comparison, KernelComparison
+from asmgen.comparison.session import Session
+
+__all__ = ["Comparison", "KernelComparison", "compare"]
+
+
+def compare(
+    program: Program,
+    args: Sequence[Any] = (),
+    *,
+    target: str | None = None,
+    arch: str | None = None,
+    kernel: str | None = None,
+    reference: str | os.PathLike[str] | None = None,
+    reproducers: str | os.PathLike[str] | None = None,
+    figures: bool = True,
+) -> Comparison:
+    """Compare each distinct kernel that `program` launches with its reference C.
+
+        result = asmgen.compare(lambda: (a @ b).relu(), target="rdna")
+        assert result.match, result
+
+    `program` is the path of a script, or a function, whose resulting tensors are realized. It gets
+    `args`. The rest are the options of `asmgen compare`, but reproducers go to a temporary folder
+    unless one is named. If the comparison cannot be made, that is an `AsmgenError`.
+    """
+    session = Session(
+        only=kernel,
+        reference=None if reference is None else Path(reference),
+        reproducers=None if reproducers is None else Path(reproducers),
+        with_figures=figures,
+    )
+    return session.run(program, args, target=target, arch=arch)
