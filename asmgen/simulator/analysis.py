@@ -78,7 +78,7 @@ def most_live(blocks: list[Block], live: Liveness) -> int:
 
 def step_back(statement: Statement, live: set[Variable]) -> tuple[Variable, ...]:
     """Turns the variables live after a statement into those live before, and gives its targets."""
-    targets, operands = _targets_and_operands(statement)
+    targets, operands = targets_and_operands(statement)
     live.difference_update(targets)
     for operand in operands:
         live |= operand.variables
@@ -87,7 +87,7 @@ def step_back(statement: Statement, live: set[Variable]) -> tuple[Variable, ...]
     return targets
 
 
-def _targets_and_operands(statement: Statement) -> tuple[tuple[Variable, ...], tuple[Value, ...]]:
+def targets_and_operands(statement: Statement) -> tuple[tuple[Variable, ...], tuple[Value, ...]]:
     match statement:
         case Assign():
             kept = statement.targets if statement.guard else ()

@@ -17,12 +17,13 @@ import numpy as np
 from asmgen.errors import LimitError
 from asmgen.settings import Settings
 from asmgen.simulator import layout, monitor
-from asmgen.simulator.compiler import Needs, compile_program
+from asmgen.simulator.compiler import Needs
 from asmgen.simulator.deadline import Alarm
 from asmgen.simulator.faults import Quotation, ThreadFaultError, TimeLimitError
 from asmgen.simulator.host import Code, linker
 from asmgen.simulator.layout import Shape
 from asmgen.simulator.memory import Allocation, Memory, host_buffer
+from asmgen.simulator.outlining import compile_program
 from asmgen.simulator.program import Program
 from asmgen.simulator.report import describe
 from asmgen.simulator.sanitizer import sanitize

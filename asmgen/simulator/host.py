@@ -5,6 +5,7 @@ long or subtle is a *library function*, which kernels call. Those are optimised 
 """
 
 import ctypes
+import enum
 import functools
 import itertools
 import json
@@ -59,11 +60,21 @@ class Code:
         weakref.finalize(self, lambda _jit: tracker.close(), jit).atexit = False
 
 
+class Effort(enum.Enum):
+    """How hard LLVM works on a unit."""
+
+    NONE = enum.auto()
+    # Stack slots become registers, which are allocated well.
+    SOME = enum.auto()
+    FULL = enum.auto()
+
+
 class Unit(NamedTuple):
     """LLVM IR, and whatever else about it should be cached with its machine code."""
 
     text: str
     notes: Any = None
+    effort: Effort = Effort.SOME
 
 
 class Linker:
@@ -75,19 +86,22 @@ class Linker:
         self._compiler = cache.digest(here.read_bytes(), llvmlite.__version__, processor())
         self._version = cache.digest(self._compiler, cache.source_digest(here.parent))
         target = llvm.Target.from_triple(processor().triple)
-        self._machine = target.create_target_machine(
-            processor().name, processor().features, opt=1, reloc="pic", codemodel="small"
+        self._hasty_machine, self._machine = (
+            target.create_target_machine(
+                processor().name, processor().features, opt=level, reloc="pic", codemodel="small"
+            )
+            for level in (0, 1)
         )
         self._jit: Any = None
         self._serial = itertools.count()
         self._library: dict[str, Code] = {}
 
-    def library_symbol(self, text: str) -> str:
+    def library_symbol(self, text: str, effort: Effort = Effort.FULL) -> str:
         """Makes sure that the function `text` is loaded, and gives the name to declare it by."""
         symbol = f"library_{cache.digest(self._compiler, text)}"
         with self._lock:
             if self._find(symbol) is None:
-                self._library[symbol], _ = self._build(symbol, Unit(text), thorough=True)
+                self._library[symbol], _ = self._build(symbol, Unit(text, effort=effort))
         return symbol
 
     def library_address(self, text: str) -> int:
@@ -97,7 +111,7 @@ class Linker:
         """The code and notes of the unit that `identity` stands for, generated only if new."""
         key = f"kernel_{cache.digest(self._version, identity)}"
         with self._lock:
-            return self._restore(key) or self._build(key, generate(), thorough=False)
+            return self._restore(key) or self._build(key, generate())
 
     def _find(self, symbol: str) -> Code | None:
         if symbol not in self._library and (restored := self._restore(symbol)):
@@ -111,21 +125,23 @@ class Linker:
         imports, notes = json.loads(header)
         return (self._link(image, imports), notes) if all(map(self._find, imports)) else None
 
-    def _build(self, key: str, unit: Unit, thorough: bool) -> tuple[Code, Any]:
-        image = self._compile(unit.text, thorough)
+    def _build(self, key: str, unit: Unit) -> tuple[Code, Any]:
+        image = self._compile(unit.text, unit.effort)
         imports = _LIBRARY_SYMBOL.findall(unit.text)
         cache.write(key, json.dumps([imports, unit.notes]).encode() + b"\n" + image)
         return self._link(image, imports), unit.notes
 
-    def _compile(self, text: str, thorough: bool) -> bytes:
+    def _compile(self, text: str, effort: Effort) -> bytes:
         # A context keeps every type and constant that it has seen, so each unit gets its own.
         with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
             module.triple = self._machine.triple
             module.data_layout = str(self._machine.target_data)
             module.verify()
+            if effort is Effort.NONE:
+                return bytes(self._hasty_machine.emit_object(module))
             options = llvm.create_pipeline_tuning_options(speed_level=2)
             with llvm.create_pass_builder(self._machine, options) as builder:
-                if thorough:
+                if effort is Effort.FULL:
                     passes = builder.getModulePassManager()
                 else:
                     passes = llvm.create_new_module_pass_manager()

@@ -21,7 +21,7 @@ from asmgen.simulator.deadline import time_limit
 from asmgen.simulator.executable import Executable, Extents, Launch
 from asmgen.simulator.faults import Quotation, ThreadFaultError, TimeLimitError
 from asmgen.simulator.graph import before_barriers, in_order, rewrite
-from asmgen.simulator.layout import HOST_LANES, Shape
+from asmgen.simulator.layout import Shape
 from asmgen.simulator.log import Entry, Log
 from asmgen.simulator.memory import host_buffer
 from asmgen.simulator.program import (
@@ -89,9 +89,7 @@ def trace_warp(
 
     recorder = _Recorder(subject.registers)
     program = subject.finish(recorder.add_records(_first_steps(subject.program, max_steps)))
-    # A narrower vector is quicker to compile, and as good if no lane looks at another.
-    lanes = min(max(HOST_LANES, 1 << (count - 1).bit_length()), WARP_SIZE)
-    program.warp_size = program.warp_size or lanes
+    program.warp_size = WARP_SIZE
     identity = f"{subject.identity} trace {max_steps}"
     executable = Executable(program, identity, subject.quote, may_check=False)
 

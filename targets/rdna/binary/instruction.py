@@ -44,6 +44,14 @@ _TEMPORAL_HINTS = {
     "atomic": ("RT", "RETURN", "NT", "NT_RETURN"),
 }
 _S_WAITCNT_MAXIMA = {"vmcnt": 63, "expcnt": 7, "lgkmcnt": 63}
+_DELAYS = (
+    "NO_DEP",
+    *(f"VALU_DEP_{distance}" for distance in (1, 2, 3, 4)),
+    *(f"TRANS32_DEP_{distance}" for distance in (1, 2, 3)),
+    "FMA_ACCUM_CYCLE_1",
+    *(f"SALU_CYCLE_{cycles}" for cycles in (1, 2, 3)),
+)
+_SKIPS = ("SAME", "NEXT", *(f"SKIP_{count}" for count in (1, 2, 3, 4)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,6 +111,9 @@ class Instruction:
             waited = [each for each in counts if each[1] != _S_WAITCNT_MAXIMA[each[0]]]
             yield " ".join(f"{counter}({count})" for counter, count in waited or counts)
             return
+        if self.mnemonic == "s_delay_alu" and (delays := _spell_delays(self.sources[0].value)):
+            yield delays
+            return
         operands = self.destinations + self.sources
         if self.encoding is Encoding.SMEM and operands and operands[-1].kind is Kind.NULL:
             yield from map(str, operands[:-1])
@@ -147,3 +158,15 @@ class Instruction:
             bits = [self.modifiers.get(name, 0) >> position & 1 for position in positions]
             if any(bit != default for bit in bits):
                 yield f"{name}:[{','.join(map(str, bits))}]"
+
+
+def _spell_delays(value: int) -> str:
+    """The fields of an `s_delay_alu` that are not zero, or nothing if one of them has no name."""
+    fields = (
+        ("instid0", value & 15, _DELAYS),
+        ("instskip", value >> 4 & 7, _SKIPS),
+        ("instid1", value >> 7, _DELAYS),
+    )
+    if any(number >= len(names) for _, number, names in fields):
+        return ""
+    return " | ".join(f"{field}({names[number]})" for field, number, names in fields if number)
