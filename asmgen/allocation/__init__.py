@@ -19,7 +19,7 @@ Below the limit nothing goes to memory, but constants give way if that reaches a
 target's, such as a step of the occupancy.
 """
 
-from asmgen.allocation.assignment import assign_numbers, by_file, try_to_fit
+from asmgen.allocation.assignment import assign_numbers, by_file, grant_parities, try_to_fit
 from asmgen.allocation.coalescing import Bundle, coalesce
 from asmgen.allocation.copies import insert_copies
 from asmgen.allocation.liveness import live_ranges
@@ -37,7 +37,8 @@ def allocate_registers(kernel: Kernel, machine: Machine) -> None:
     bundles = _fit(kernel, machine, spiller)
     if remade := _constants_in_the_way(kernel, machine, spiller, bundles):
         spiller.spill(remade)
-        _fit(kernel, machine, spiller)
+        bundles = _fit(kernel, machine, spiller)
+    grant_parities(kernel, machine, bundles)
 
 
 def _fit(kernel: Kernel, machine: Machine, spiller: Spiller) -> list[Bundle]:

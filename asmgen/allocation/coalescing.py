@@ -2,7 +2,8 @@
 
 A bundle is a row of cells that will get consecutive numbers: one cell for a lone register, several
 for a vector. Each cell holds registers whose lives do not overlap. A move lays one bundle over
-another so that its two sides fall in the same cell. Moves in the deepest loops go first.
+another so that its two sides fall in the same cell. Moves in the deepest loops go first, and the
+target's own wishes (`Kernel.affinities`) last.
 
     %1 = add ...           bundle: [ %1 %5 | %2 %6 ]
     %2 = mul ...
@@ -61,14 +62,14 @@ def coalesce(
         bundles.append(bundle)
         for place, part in enumerate(parts):
             homes[part] = bundle, place
-    for _, target, source in _wishes(kernel):
-        if source in homes and source not in apart and target not in apart:
+    for target, source in (*_moves(kernel), *kernel.affinities):
+        if source in homes and target in homes and source not in apart and target not in apart:
             _try_merge(homes, target, source)
     return [bundle for bundle in bundles if bundle.cells]
 
 
-def _wishes(kernel: Kernel) -> list[tuple[int, Register, Operand]]:
-    """The pairs that would gain from one register, the most valuable first."""
+def _moves(kernel: Kernel) -> list[tuple[Register, Operand]]:
+    """The two sides of each move, the most valuable first."""
     moves, depth = [], 0
     for instruction in kernel.instructions:
         op = instruction.op
@@ -78,14 +79,17 @@ def _wishes(kernel: Kernel) -> list[tuple[int, Register, Operand]]:
             depth += 1
         elif op is ops.END_LOOP:
             depth -= 1
-    return sorted(moves, key=lambda each: -each[0])
+    return [(target, source) for _, target, source in sorted(moves, key=lambda each: -each[0])]
+
+
+def _size(bundle: Bundle) -> tuple[int, int]:
+    return len(bundle.cells), len(bundle.cells[0].registers)
 
 
 def _try_merge(homes: _Homes, a: Operand, b: Operand) -> None:
-    (small, small_place), (large, large_place) = sorted(
-        (homes[a], homes[b]),
-        key=lambda home: (len(home[0].cells), len(home[0].cells[0].registers)),
-    )
+    (small, small_place), (large, large_place) = homes[a], homes[b]
+    if _size(small) > _size(large):
+        small, small_place, large, large_place = large, large_place, small, small_place
     offset = large_place - small_place
     if small is large or small.file != large.file or offset % small.alignment:
         return

@@ -35,6 +35,11 @@ class Chip:
     has_sgpr_reuse_hazard: bool = False
 
     @property
+    def has_pair_parity_fault(self) -> bool:
+        """Whether a dual instruction's sources must differ in parity, and not just in bank."""
+        return self.generation == 3
+
+    @property
     def global_offset_bits(self) -> int:
         """The width of the signed offset of a global or scratch access."""
         return 13 if self.generation == 3 else 24

@@ -5,6 +5,7 @@ bool is an SGPR too, with one bit for each lane. A wider value is a vector of th
 """
 
 import enum
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
@@ -22,6 +23,7 @@ from asmgen.ir import (
     ops,
 )
 from asmgen.machine import RegisterFile
+from asmgen_targets.rdna.meanings import meaning_of
 
 # The scalar unit's condition bit. Most scalar instructions overwrite it, so the instruction that
 # reads it follows the one that writes it, with only moves and spills between.
@@ -30,7 +32,7 @@ SCC = Type("scc", 1)
 SGPRS, VGPRS, SCC_FILE = RegisterFile("s"), RegisterFile("v"), RegisterFile("scc")
 
 
-class Unit(enum.Enum):
+class Unit(enum.IntEnum):
     """The part of the chip that runs an instruction, which decides its waits and hazards."""
 
     SCALAR = enum.auto()
@@ -45,6 +47,8 @@ class Unit(enum.Enum):
 
 
 VECTOR_ALU = frozenset((Unit.VECTOR, Unit.TRANSCENDENTAL, Unit.MATRIX))
+# What a scheduler may reorder, given the registers that each instruction names.
+ARITHMETIC = (Unit.SCALAR, Unit.VECTOR, Unit.TRANSCENDENTAL)
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -58,25 +62,47 @@ class MachineOp(Opcode):
     unit: Unit = Unit.CONTROL
     widths: tuple[int, ...] = ()
     layout: str = ""
+    touches_exec: bool = False
 
-    @property
-    def reads_exec(self) -> bool:
-        return "exec_lo" in self.layout
+    def __repr__(self) -> str:
+        return self.name if self.widths else f"{self.name} {self.layout}".rstrip()
 
 
 # Stands for the chip writing a register before the first instruction.
 FILLED = Opcode("filled", "set by the chip at launch")
+# Stands for two loads into the halves of one VGPR. It reads each one's offset register and base,
+# and then the constant offset of the second.
+LOAD_HALVES = MachineOp(
+    "load_halves", "read two halves into one word", early_clobber=True, unit=Unit.VECTOR_LOAD
+)
 
 
-@cache
 def machine_op(
     name: str, unit: Unit, widths: tuple[int, ...] = (), layout: str | None = None
 ) -> MachineOp:
-    if layout is None:
-        layout = ", ".join(f"{{{at}}}" for at in range(len(widths)))
+    """The one object for an instruction in this shape. By default it prints every operand."""
+    return _shared_op(name, unit, widths, _plain_layout(len(widths)) if layout is None else layout)
+
+
+@cache
+def _plain_layout(count: int) -> str:
+    return ", ".join(f"{{{at}}}" for at in range(count))
+
+
+@cache
+def _shared_op(name: str, unit: Unit, widths: tuple[int, ...], layout: str) -> MachineOp:
     # gfx1100 to gfx1103 need this of the wide multiply-adds, and it costs the others little.
     early_clobber = name in ("v_mad_u64_u32", "v_mad_co_u64_u32")
-    return MachineOp(name, early_clobber=early_clobber, unit=unit, widths=widths, layout=layout)
+    partner = layout.partition(" :: ")[2].partition(" ")[0]
+    return MachineOp(
+        name,
+        meaning_of(f"{name} :: {partner}" if partner else name),
+        early_clobber=early_clobber,
+        unit=unit,
+        widths=widths,
+        layout=layout,
+        touches_exec="exec" in name + layout,
+    )
 
 
 def file_of(register: Register) -> RegisterFile:
@@ -87,15 +113,26 @@ def file_of(register: Register) -> RegisterFile:
 
 def place_of(register: Register) -> int:
     """One number for each real register: an SGPR's own, then the VGPRs'. SCC has none."""
-    if register.type is SCC:
+    type_ = register.type
+    if type_ is SCC:
         return -1
-    return register.number + 256 if is_vgpr(register) else register.number
+    return register.number if register.uniform or type_ is BOOL else register.number + 256
+
+
+def places_of(operands: Iterable[Operand]) -> set[int]:
+    return {place_of(operand) for operand in operands if isinstance(operand, Register)}
 
 
 def label_name(marker: AssemblyInstruction) -> str:
     """The label that a region's branch goes to: the top of a loop, or the end of an `if`."""
     name = marker.label.name.replace("$", ".")
     return f".L{name}" if marker.op in (ops.LOOP, ops.END_LOOP) else f".Lafter_{name}"
+
+
+def is_boundary(instruction: AssemblyInstruction) -> bool:
+    """Whether a scheduler must move nothing past it."""
+    op = instruction.op
+    return op.touches_exec if isinstance(op, MachineOp) else op is not ops.MOVE
 
 
 def is_vgpr(operand: Operand) -> bool:

@@ -1,6 +1,8 @@
 """RDNA as an `AssemblyLanguage`. No compiler stands behind it: the chip runs what it prints."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 from asmgen.ir import (
     BOOL,
@@ -14,15 +16,19 @@ from asmgen.ir import (
     Type,
     ops,
 )
+from asmgen.ir.types import Minifloat
 from asmgen.language import AssemblyLanguage
 from asmgen.limits import KernelLimits
 from asmgen.machine import RegisterFile
 from asmgen.passes import Pass
 from asmgen.settings import Settings, read_number
 from asmgen_targets.rdna import chips
+from asmgen_targets.rdna.dual_issue.joining import join_pairs
+from asmgen_targets.rdna.dual_issue.planning import plan_pairs
 from asmgen_targets.rdna.expansion import expand_for_rdna
 from asmgen_targets.rdna.expansion.primitives import PICK_BITS
 from asmgen_targets.rdna.finishing.hazards import cure_hazards
+from asmgen_targets.rdna.finishing.hints import form_clauses, insert_delays
 from asmgen_targets.rdna.finishing.pseudo import expand_pseudo_instructions, lane_registers
 from asmgen_targets.rdna.finishing.relays import add_relays
 from asmgen_targets.rdna.finishing.waits import insert_waits
@@ -31,6 +37,7 @@ from asmgen_targets.rdna.lane_masks import carry_masks_in_lanes
 from asmgen_targets.rdna.printer import print_kernel
 from asmgen_targets.rdna.scheduling import schedule_loads
 from asmgen_targets.rdna.selection import select_instructions
+from asmgen_targets.rdna.selection.floats import BYTE_FLOATS
 from asmgen_targets.rdna.selection.integers import TESTS
 from asmgen_targets.rdna.selection.memory import can_load_as_scalar
 
@@ -40,6 +47,8 @@ _BIT_MOVES = frozenset((ops.ARGUMENT, ops.MOVE, ops.PHI, ops.SELECT, ops.BITCAST
 _SIMDS_PER_BLOCK = 2
 # A WMMA names 24 VGPRs at once. A cap must leave that many, beside those that hold spilled SGPRs.
 _LEAST_WORKING_VGPRS, _LEAST_CAP = 28, 32
+
+_Step = Callable[[Kernel], None]
 
 
 class RDNALanguage(AssemblyLanguage):
@@ -107,34 +116,89 @@ class RDNALanguage(AssemblyLanguage):
             return type_ is not F64
         return op is not ops.SIN
 
-    def passes(self) -> list[Pass]:
-        chip, settings, passes = self.chip, self.settings, super().passes()
+    def converts(self, form: Minifloat) -> bool:
+        return self.chip.generation == 4 and form in BYTE_FLOATS
 
-        def insert(before: str, new: Pass) -> None:
+    def passes(self) -> list[Pass]:
+        chip, passes = self.chip, super().passes()
+
+        def insert(
+            before: str, name: str, run: _Step, summary: str, *, required: bool = False
+        ) -> None:
+            new = Pass(name, lambda kernel, _: run(kernel), required, summary=summary)
             passes.insert([each.name for each in passes].index(before), new)
 
-        def expand(kernel: Kernel, _: object) -> None:
-            expand_for_rdna(kernel, fast_math=settings.fast_math)
+        insert(
+            "number values",
+            "expand for RDNA",
+            partial(expand_for_rdna, fast_math=self.settings.fast_math),
+            "Builds the operations that the chip has no instruction for.",
+            required=True,
+        )
+        insert(
+            "select instructions",
+            "carry masks",
+            carry_masks_in_lanes,
+            "Keeps in vector registers the bools that outlive a loop which lanes leave one by one.",
+            required=True,
+        )
+        insert(
+            "allocate registers",
+            "plan pairs",
+            plan_pairs,
+            "Puts instructions that could issue together side by side.",
+        )
+        insert(
+            "allocate registers",
+            "schedule loads",
+            lambda kernel: schedule_loads(kernel, chip, self.register_limit(kernel, VGPRS)),
+            "Moves loads up, so that other work hides their delay.",
+        )
+        return passes + self._finishing_passes()
 
-        def schedule(kernel: Kernel, _: object) -> None:
-            schedule_loads(kernel, chip, self.register_limit(kernel, VGPRS))
+    def _finishing_passes(self) -> list[Pass]:
+        chip = self.chip
 
-        def wait(kernel: Kernel, _: object) -> None:
-            insert_waits(kernel, chip, for_everything=self.waits_for_everything)
+        def finish(name: str, run: _Step, summary: str, *, required: bool = True) -> Pass:
+            return Pass(name, lambda kernel, _: run(kernel), required, None, summary)
 
-        insert("number values", Pass("expand for RDNA", expand, required=True))
-        insert("select instructions", Pass("carry masks", carry_masks_in_lanes, required=True))
-        insert("allocate registers", Pass("schedule loads", schedule))
-        finishing = {
-            "expand pseudo-instructions": lambda kernel, _: expand_pseudo_instructions(
-                kernel, chip
+        return [
+            finish(
+                "expand pseudo-instructions",
+                partial(expand_pseudo_instructions, chip=chip),
+                "Turns moves, spills and predicates into the chip's instructions and EXEC masks.",
             ),
-            "insert waits": wait,
-            "cure hazards": lambda kernel, _: cure_hazards(kernel, chip),
-            "add relays": lambda kernel, _: add_relays(kernel),
-        }
-        return passes + [
-            Pass(name, run, required=True, check=None) for name, run in finishing.items()
+            finish(
+                "join pairs",
+                partial(join_pairs, chip=chip),
+                "Makes one dual instruction of two, where their registers allow it.",
+                required=False,
+            ),
+            finish(
+                "insert waits",
+                partial(insert_waits, chip=chip, for_everything=self.waits_for_everything),
+                "Waits for each load just before its register is used.",
+            ),
+            finish(
+                "cure hazards",
+                partial(cure_hazards, chip=chip),
+                "Separates the pairs of instructions whose order the chip fails to keep.",
+            ),
+            finish(
+                "form clauses",
+                form_clauses,
+                "Has neighbouring loads from one buffer issue with no other wave between them.",
+                required=False,
+            ),
+            finish(
+                "insert delays",
+                insert_delays,
+                "Lets another wave run where this one would stall on a recent result.",
+                required=False,
+            ),
+            finish(
+                "add relays", add_relays, "Lets a branch that is too long hop from relay to relay."
+            ),
         ]
 
     def select(self, kernel: Kernel) -> None:

@@ -19,8 +19,8 @@ from asmgen_targets.rdna.instructions import (
     SGPRS,
     VGPRS,
     MachineOp,
-    file_of,
     inline_spelling,
+    is_vgpr,
     label_name,
 )
 
@@ -51,7 +51,7 @@ def print_kernel(kernel: Kernel, chip: Chip) -> str:
 
 def _operand(first: Operand, width: int) -> str:
     if isinstance(first, Register):
-        file, number = file_of(first).name, first.number
+        file, number = "v" if is_vgpr(first) else "s", first.number
         return f"{file}{number}" if width == 1 else f"{file}[{number}:{number + width - 1}]"
     assert isinstance(first, Constant)
     return inline_spelling(first) or hex(first.type.unsigned(first.value))

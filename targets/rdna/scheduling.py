@@ -14,40 +14,47 @@ many waves fit on a SIMD. So the pass finds the registers that the kernel needs 
 just before its first use, rounds that up to a step of the occupancy, and spends the difference.
 """
 
+import math
 from collections import deque
+from collections.abc import Sequence
 from itertools import accumulate, groupby
+from statistics import fmean
 
 from asmgen.allocation.liveness import live_ranges
 from asmgen.ir import I32, Access, AssemblyInstruction, Kernel, Operand, ops
 from asmgen_targets.rdna.chips import Chip
-from asmgen_targets.rdna.instructions import SCC, MachineOp, Unit, is_vgpr
+from asmgen_targets.rdna.dual_issue.halves import PARTNER
+from asmgen_targets.rdna.instructions import SCC, MachineOp, Unit, is_boundary, is_vgpr
 
-# Registers for a batch: no fewer are worth a step of the occupancy, and no more gain anything.
-_LEAST_BATCH, _MOST_BATCH, _SCALAR_BATCH = 16, 64, 48
-# The allocator leaves some gaps between vectors.
-_MARGIN = 4
-# Each masked load holds an SGPR, and the chip counts only so many loads.
-_MOST_LOADS = 32
+# Registers for a batch. To have fewer than the first at any place, or than the second at most
+# places, is not worth a step of the occupancy. More than the third gain nothing.
+_LEAST_BATCH, _USUAL_BATCH, _MOST_BATCH, _SCALAR_BATCH = 8, 16, 96, 48
+# The allocator leaves some gaps between vectors, and more in a larger batch.
+_MARGIN, _USABLE = 4, 0.875
+# Each mask holds an SGPR, and the chip counts only so many loads.
+_MOST_MASKS, _MOST_LOADS = 32, 63
 # How many instructions may come forward with one load.
 _MOST_FEEDERS = 6
 _ARITHMETIC = (Unit.SCALAR, Unit.VECTOR)
 
 
 def schedule_loads(kernel: Kernel, chip: Chip, vgpr_limit: int) -> None:
-    needed = _least_vgprs(kernel) + _MARGIN
-    steps = chip.occupancy_steps
-    goal = next((step for step in steps if step >= needed + _LEAST_BATCH), vgpr_limit)
-    budget = min(min(goal, vgpr_limit) - needed, _MOST_BATCH)
+    first_uses = _first_uses(kernel.instructions)
+    if not first_uses:
+        return
+    pressures = _pressures(kernel, first_uses)
+    usual = fmean(pressures[place] for place in first_uses.values())
+    least = _MARGIN + max(max(pressures) + _LEAST_BATCH, usual + _USUAL_BATCH)
+    goal = min(next((x for x in chip.occupancy_steps if x >= least), vgpr_limit), vgpr_limit)
+    rooms = [min((goal - _MARGIN - each) * _USABLE, _MOST_BATCH) for each in pressures]
     stream: list[AssemblyInstruction] = []
-    for is_fixed, run in groupby(kernel.instructions, _is_boundary):
+    start = 0
+    for is_fixed, run in groupby(kernel.instructions, is_boundary):
         block = list(run)
-        stream += block if is_fixed else _Block(kernel, block, budget).schedule()
+        end = start + len(block)
+        stream += block if is_fixed else _Block(kernel, block, rooms[start:end]).schedule()
+        start = end
     kernel.instructions = stream
-
-
-def _is_boundary(instruction: AssemblyInstruction) -> bool:
-    op = instruction.op
-    return op.reads_exec if isinstance(op, MachineOp) else op is not ops.MOVE
 
 
 def _is_load(instruction: AssemblyInstruction) -> bool:
@@ -62,9 +69,7 @@ def _first_uses(instructions: list[AssemblyInstruction]) -> dict[AssemblyInstruc
     for place, instruction in enumerate(instructions):
         is_load = _is_load(instruction)
         if waiting:
-            if not is_load and (
-                isinstance(instruction.detail, Access) or _is_boundary(instruction)
-            ):
+            if not is_load and (isinstance(instruction.detail, Access) or is_boundary(instruction)):
                 due = list(waiting)
             else:
                 due = [
@@ -72,19 +77,22 @@ def _first_uses(instructions: list[AssemblyInstruction]) -> dict[AssemblyInstruc
                 ]
             for load in due:
                 assert load is not None
-                # Nothing may come between a flag and the instruction that reads it.
-                places[load] = place - any(each.type is SCC for each in instruction.inputs)
+                places[load] = place - _clings(instruction)
                 waiting.discard(load)
         if is_load:
             waiting.add(instruction)
     # A comparison for the branch that ends the block must stay last.
-    ends_in_test = any(output.type is SCC for output in instructions[-1].outputs)
+    ends_in_test = any(output.type is SCC for last in instructions[-1:] for output in last.outputs)
     return places | dict.fromkeys(waiting, len(instructions) - ends_in_test)
 
 
-def _least_vgprs(kernel: Kernel) -> int:
-    """The most VGPRs alive at once, if no load comes earlier than it must."""
-    first_uses = _first_uses(kernel.instructions)
+def _clings(instruction: AssemblyInstruction) -> bool:
+    """Whether it must follow the one before at once: it reads its flag, or is its partner."""
+    return instruction.detail is PARTNER or any(each.type is SCC for each in instruction.inputs)
+
+
+def _pressures(kernel: Kernel, first_uses: dict[AssemblyInstruction, int]) -> list[int]:
+    """The VGPRs alive at each instruction, if no load comes earlier than it must."""
     changes = [0] * (2 * len(kernel.instructions) + 2)
     for register, ((first, last),) in live_ranges(kernel).items():
         if is_vgpr(register):
@@ -92,16 +100,18 @@ def _least_vgprs(kernel: Kernel) -> int:
                 first = min(2 * first_uses[register.definition] - 1, last)
             changes[first] += 1
             changes[last + 1] -= 1
-    return max(accumulate(changes))
+    alive = list(accumulate(changes))
+    return list(map(max, alive[::2], alive[1::2]))
 
 
 class _Block:
     def __init__(
-        self, kernel: Kernel, instructions: list[AssemblyInstruction], budget: int
+        self, kernel: Kernel, instructions: list[AssemblyInstruction], rooms: list[float]
     ) -> None:
         self.kernel = kernel
         self.instructions = instructions
-        self.budgets = {False: budget, True: _SCALAR_BATCH}
+        # At each place, the registers that early loads may hold: vector ones, and scalar ones.
+        self.rooms = {False: rooms, True: [_SCALAR_BATCH] * len(rooms)}
         self.left = set(instructions)
         self.order: list[AssemblyInstruction] = []
         self.places = {instruction: place for place, instruction in enumerate(instructions)}
@@ -126,7 +136,7 @@ class _Block:
             for is_scalar in (True, False):
                 queue = queues[is_scalar]
                 while queue and self.due[queue[0]] <= place:
-                    self._issue_batch(queue, self.budgets[is_scalar], place)
+                    self._issue_batch(queue, self.rooms[is_scalar], place)
             if place < len(self.instructions) and self.instructions[place] not in self.due:
                 self._emit(self.instructions[place])
         return self.order
@@ -136,22 +146,27 @@ class _Block:
             self.left.remove(instruction)
             self.order.append(instruction)
 
-    def _issue_batch(self, queue: deque[AssemblyInstruction], budget: int, place: int) -> None:
+    def _issue_batch(
+        self, queue: deque[AssemblyInstruction], rooms: Sequence[float], place: int
+    ) -> None:
         batch: list[AssemblyInstruction] = []
-        while queue and len(batch) < _MOST_LOADS:
+        # With their fallbacks set first, loads under one mask need EXEC changed only once.
+        masks: dict[Operand | None, list[AssemblyInstruction]] = {None: []}
+        # The least room that is left at any place up to `reached`.
+        room, reached = math.inf, place
+        while queue and len(batch) < _MOST_LOADS and len(masks) <= _MOST_MASKS:
             load = queue[0]
             if self.due[load] > place:
                 feeders = self._feeders(load)
-                budget -= len(load.outputs)
-                if budget < 0 or feeders is None or self.after[load] >= place:
+                room = min([room, *rooms[reached : self.due[load]]]) - len(load.outputs)
+                reached = self.due[load]
+                if room < 0 or feeders is None or self.after[load] >= place:
                     break
                 for feeder in feeders:
                     self._emit(feeder)
             batch.append(queue.popleft())
-        # With their fallbacks set first, loads under one mask need EXEC changed only once.
-        masks: dict[Operand | None, list[AssemblyInstruction]] = {None: []}
-        for load in batch:
             masks.setdefault(load.predicate, []).append(load)
+        for load in batch:
             if load.tied:
                 self._copy_fallbacks(load)
         for loads in masks.values():

@@ -2,7 +2,18 @@
 
 import math
 
-from asmgen.ir import F16, F32, I32, AssemblyInstruction, Opcode, Operand, Type, ops
+from asmgen.ir import (
+    F16,
+    F32,
+    I32,
+    AssemblyInstruction,
+    Constant,
+    Kernel,
+    Opcode,
+    Operand,
+    Type,
+    ops,
+)
 from asmgen.ir.builder import Builder, Rule
 from asmgen_targets.rdna.expansion import primitives
 
@@ -98,6 +109,28 @@ def _exp2(builder: Builder, x: Operand) -> Operand:
     shifted = builder.compute(ops.ADD, x, _choose(builder, is_tiny, 64, 0))
     power = builder.compute(primitives.EXP, shifted)
     return builder.compute(ops.MUL, power, _choose(builder, is_tiny, 2.0**-64, 1))
+
+
+def flush_absorbed_powers(kernel: Kernel) -> None:
+    """Take the bare approximation for a power that is only added to constants, as in a sigmoid.
+
+    Beside any but a tiny constant, a denormal gives the same sum as 0.
+    """
+    powers = {
+        each.outputs[0]: each
+        for each in kernel.instructions
+        if each.op is ops.EXP2 and each.outputs[0].type is F32
+    }
+    for reader in kernel.instructions if powers else ():
+        if reader.op not in (ops.ADD, ops.SUB) or not any(map(_absorbs_denormals, reader.inputs)):
+            for operand in reader.inputs:
+                powers.pop(operand, None)
+    for power in powers.values():
+        power.op = primitives.EXP
+
+
+def _absorbs_denormals(x: Operand) -> bool:
+    return isinstance(x, Constant) and x.type is F32 and abs(F32.decode(x.value)) >= 2.0**-100
 
 
 def _log2(builder: Builder, x: Operand) -> Operand:

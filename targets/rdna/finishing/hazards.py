@@ -13,7 +13,7 @@ is still open, so no state crosses an edge. `docs/rdna-rules.md` has each trigge
 
 from collections.abc import Iterable
 
-from asmgen.ir import AssemblyInstruction, Kernel, Operand, Register
+from asmgen.ir import AssemblyInstruction, Kernel, Reason, Register
 from asmgen_targets.rdna.chips import Chip
 from asmgen_targets.rdna.instructions import (
     SGPRS,
@@ -22,15 +22,13 @@ from asmgen_targets.rdna.instructions import (
     Unit,
     file_of,
     machine_op,
-    place_of,
+    places_of,
 )
 
 
-def _places(operands: Iterable[Operand]) -> set[int]:
-    return {place_of(operand) for operand in operands if isinstance(operand, Register)}
-
-
 class _Hazard:
+    reason: Reason
+
     def step(self, instruction: AssemblyInstruction, unit: Unit) -> list[MachineOp]:
         """What must come before `instruction`."""
         raise NotImplementedError
@@ -43,6 +41,10 @@ class _Hazard:
 class _TranscendentalUse(_Hazard):
     """A transcendental's result is not ready for the next five vector instructions."""
 
+    reason = Reason(
+        "A transcendental's result is not ready for the next five vector instructions, "
+        "and this chip does not check."
+    )
     _CURE = machine_op("s_waitcnt_depctr", Unit.CONTROL, (), "0xfff")
     _REACH = 5
 
@@ -57,10 +59,10 @@ class _TranscendentalUse(_Hazard):
         cures = []
         if self.ready_at:
             self.ready_at = {place: at for place, at in self.ready_at.items() if at > self.clock}
-            if not _places(instruction.inputs).isdisjoint(self.ready_at):
+            if not places_of(instruction.inputs).isdisjoint(self.ready_at):
                 cures = self.settle()
         if unit is Unit.TRANSCENDENTAL:
-            for place in _places(instruction.outputs):
+            for place in places_of(instruction.outputs):
                 self.ready_at[place] = self.clock + self._REACH + 2
         return cures
 
@@ -72,6 +74,9 @@ class _TranscendentalUse(_Hazard):
 class _ScalarReuse(_Hazard):
     """Once a vector instruction has read a pair of SGPRs, a read may miss a new write to it."""
 
+    reason = Reason(
+        "Once a vector instruction has read a pair of SGPRs, this chip may miss a new write to it."
+    )
     _AFTER_SCALAR, _AFTER_VECTOR = 0xFFFE, 0xF1FF
 
     def __init__(self, kernel: Kernel) -> None:
@@ -90,10 +95,10 @@ class _ScalarReuse(_Hazard):
         is_vector = unit in VECTOR_ALU
         if not is_vector and unit is not Unit.SCALAR:
             return []
-        read = _places(instruction.inputs)
+        read = places_of(instruction.inputs)
         waits = (self._AFTER_SCALAR, self._AFTER_VECTOR)[: 1 + is_vector]
         cures = self._cure(wait for wait in waits if not read.isdisjoint(self.written[wait]))
-        self.written[waits[-1]] |= _places(instruction.outputs) & self.watched
+        self.written[waits[-1]] |= places_of(instruction.outputs) & self.watched
         return cures
 
     def settle(self) -> list[MachineOp]:
@@ -110,6 +115,7 @@ class _ScalarReuse(_Hazard):
 class _MatrixChain(_Hazard):
     """A WMMA cannot take the result of the one just before as a factor, only as its sums."""
 
+    reason = Reason("A WMMA cannot take the result of the one just before it as a factor.")
     _CURE = machine_op("v_nop", Unit.VECTOR)
 
     def __init__(self, kernel: Kernel) -> None:
@@ -120,7 +126,7 @@ class _MatrixChain(_Hazard):
         if unit not in VECTOR_ALU:
             return []
         is_chained = not self.result.isdisjoint(self._factors(instruction))
-        self.result = _places(instruction.outputs) if unit is Unit.MATRIX else set()
+        self.result = places_of(instruction.outputs) if unit is Unit.MATRIX else set()
         return [self._CURE] if is_chained else []
 
     def settle(self) -> list[MachineOp]:
@@ -131,7 +137,7 @@ class _MatrixChain(_Hazard):
     def _factors(instruction: AssemblyInstruction) -> set[int]:
         if not isinstance(instruction.op, MachineOp) or instruction.op.unit is not Unit.MATRIX:
             return set()
-        return _places(instruction.inputs[: -len(instruction.outputs)])
+        return places_of(instruction.inputs[: -len(instruction.outputs)])
 
 
 def cure_hazards(kernel: Kernel, chip: Chip) -> None:
@@ -150,6 +156,8 @@ def cure_hazards(kernel: Kernel, chip: Chip) -> None:
                 hazard.step(instruction, op.unit) if isinstance(op, MachineOp) else hazard.settle()
             )
             for cure in cures:
-                stream.append(AssemblyInstruction(cure, source=instruction.source))
+                stream.append(
+                    AssemblyInstruction(cure, source=instruction.source, detail=hazard.reason)
+                )
         stream.append(instruction)
     kernel.instructions = stream

@@ -14,10 +14,11 @@ It takes one SGPR past the allocated ones for itself. A spilled VGPR goes to scr
 the kernel's private arrays. A spilled SGPR goes to one lane of a VGPR past the allocated ones.
 """
 
-from asmgen.ir import BOOL, I32, AssemblyInstruction, Kernel, Operand, Register, Space, ops
+from asmgen.ir import BOOL, I32, AssemblyInstruction, Kernel, Operand, Reason, Register, Space, ops
 from asmgen_targets.rdna.chips import WAVE_SIZE, Chip
 from asmgen_targets.rdna.instructions import (
     FILLED,
+    LOAD_HALVES,
     SCC,
     SGPRS,
     VGPRS,
@@ -25,6 +26,7 @@ from asmgen_targets.rdna.instructions import (
     Unit,
     is_vgpr,
     machine_op,
+    places_of,
 )
 
 _SCALAR_MOVE = machine_op("s_mov_b32", Unit.SCALAR, (1, 1))
@@ -33,8 +35,19 @@ _SAVE_AND_MASK = machine_op("s_and_saveexec_b32", Unit.SCALAR, (1, 1))
 _MASK_AGAIN = machine_op("s_and_b32", Unit.SCALAR, (1, 1), "exec_lo, {0}, {1}")
 _UNMASK = machine_op("s_mov_b32", Unit.SCALAR, (1,), "exec_lo, {0}")
 _NARROW = machine_op("s_and_b32", Unit.SCALAR, (1,), "exec_lo, exec_lo, {0}")
-_WRITE_LANE = machine_op("v_writelane_b32", Unit.VECTOR, (1, 1, 1))
+_WRITE_LANE = machine_op("v_writelane_b32", Unit.VECTOR, (1, 1, 1, 1), "{0}, {1}, {2}")
 _READ_LANE = machine_op("v_readlane_b32", Unit.VECTOR, (1, 1, 1))
+_LOAD_LOWER, _LOAD_UPPER = (
+    machine_op(f"global_load_{kind}", Unit.VECTOR_LOAD, (1, 1, 2), "{0}, {1}, {2}{offset}")
+    for kind in ("u16", "d16_hi_b16")
+)
+_OFF = Reason("Turns off the lanes whose predicate is false, for the masked access that follows.")
+_REASONS = {
+    _SAVE_AND_MASK: _OFF,
+    _MASK_AGAIN: _OFF,
+    _UNMASK: Reason("Turns on again the lanes that a masked access had off."),
+    _NARROW: Reason("Turns off the lanes whose condition is false."),
+}
 _IGNORES_EXEC = (Unit.SCALAR, Unit.SCALAR_LOAD)
 
 
@@ -67,11 +80,16 @@ class _Expander:
         self.cause = AssemblyInstruction(FILLED)
         # The predicate that EXEC now has, while the spare register holds what it was before.
         self.mask: Operand | None = None
+        # They wait for the end of a run of such loads, so that the lower halves travel together.
+        self.upper_halves: list[AssemblyInstruction] = []
 
     def run(self) -> None:
         for instruction in self.kernel.instructions:
             self.cause, op = instruction, instruction.op
-            if not isinstance(op, MachineOp) or op.unit not in _IGNORES_EXEC or op.reads_exec:
+            if self.upper_halves and (op is not LOAD_HALVES or self._disturbs(instruction)):
+                self.stream += self.upper_halves
+                self.upper_halves = []
+            if not isinstance(op, MachineOp) or op.unit not in _IGNORES_EXEC or op.touches_exec:
                 self._set_mask(instruction.predicate)
                 instruction.predicate = None
             if op is ops.MOVE:
@@ -79,6 +97,8 @@ class _Expander:
                 self._add(move, instruction.outputs, *instruction.inputs)
             elif op is ops.SPILL or op is ops.RELOAD:
                 self._transfer(instruction)
+            elif op is LOAD_HALVES:
+                self._load_halves(instruction)
             elif op is not FILLED:
                 if op in (ops.IF, ops.END_LOOP) and instruction.inputs[0].type is BOOL:
                     self._add(_NARROW, (), *instruction.inputs)
@@ -93,7 +113,8 @@ class _Expander:
         return register
 
     def _add(self, op: MachineOp, outputs: tuple[Register, ...], *inputs: Operand) -> None:
-        self.stream.append(AssemblyInstruction(op, outputs, inputs, None, self.cause.source))
+        source, reason = self.cause.source, _REASONS.get(op)
+        self.stream.append(AssemblyInstruction(op, outputs, inputs, None, source, reason))
 
     def _set_mask(self, mask: Operand | None) -> None:
         if mask is self.mask:
@@ -106,6 +127,24 @@ class _Expander:
             self._add(_MASK_AGAIN, (), self.spare, mask)
         self.mask = mask
 
+    def _load_halves(self, instruction: AssemblyInstruction) -> None:
+        (word,), (*addresses, offset) = instruction.outputs, instruction.inputs
+        source, access = instruction.source, instruction.access
+        upper = access._replace(offset=offset.low)
+        self.stream.append(
+            AssemblyInstruction(_LOAD_LOWER, (word,), tuple(addresses[:3]), None, source, access)
+        )
+        self.upper_halves.append(
+            AssemblyInstruction(
+                _LOAD_UPPER, (word,), (*addresses[3:], word), None, source, upper, True
+            )
+        )
+
+    def _disturbs(self, load: AssemblyInstruction) -> bool:
+        """Whether `load` overwrites a register that a waiting upper half names."""
+        named = places_of(each for upper in self.upper_halves for each in upper.inputs)
+        return not named.isdisjoint(places_of(load.outputs))
+
     def _transfer(self, instruction: AssemblyInstruction) -> None:
         (register,), slot = instruction.outputs or instruction.inputs, instruction.detail
         assert isinstance(slot, int) and register.type is not SCC
@@ -115,7 +154,7 @@ class _Expander:
             if is_reload:
                 self._add(_READ_LANE, instruction.outputs, holder, lane)
             else:
-                self._add(_WRITE_LANE, (holder,), register, lane)
+                self._add(_WRITE_LANE, (holder,), register, lane, holder)
             return
         offset = self.first_slot + 4 * slot
         far: tuple[Operand, ...] = ()

@@ -16,11 +16,13 @@ runs into a relay steps over it. A relay changes no register, so waits and hazar
 
 from collections import defaultdict
 
-from asmgen.ir import AssemblyInstruction, Kernel, ops
+from asmgen.ir import AssemblyInstruction, Kernel, Reason, ops
+from asmgen_targets.rdna.finishing.hints import LONGEST_CLAUSE, clause_length
 from asmgen_targets.rdna.instructions import Unit, label_name, machine_op
 
 # No instruction is longer than 12 bytes, so this leaves room for other branches' relays.
 REACH = 10_000
+_REASON = Reason("A branch reaches only 128 KiB, so a longer one hops from relay to relay.")
 
 
 def add_relays(kernel: Kernel) -> None:
@@ -38,11 +40,18 @@ def add_relays(kernel: Kernel) -> None:
             for place in places if is_loop else reversed(places):
                 relay = AssemblyInstruction(target.op, detail=kernel.label("relay"))
                 past = AssemblyInstruction(ops.END_IF, detail=kernel.label("relay"))
-                relays[place] += [_jump(past), relay, _jump(target), past]
+                relays[_outside_clause(stream, place)] += [_jump(past), relay, _jump(target), past]
                 branch.detail, target = relay.label, relay
     if relays:
         kernel.instructions = [x for at, each in enumerate(stream) for x in (*relays[at], each)]
 
 
+def _outside_clause(stream: list[AssemblyInstruction], place: int) -> int:
+    """`place`, or the start of the clause that it would split."""
+    starts = range(max(place - LONGEST_CLAUSE, 0), place)
+    return next((at for at in starts if at + clause_length(stream[at]) >= place), place)
+
+
 def _jump(marker: AssemblyInstruction) -> AssemblyInstruction:
-    return AssemblyInstruction(machine_op("s_branch", Unit.CONTROL, (), label_name(marker)))
+    op = machine_op("s_branch", Unit.CONTROL, (), label_name(marker))
+    return AssemblyInstruction(op, detail=_REASON)

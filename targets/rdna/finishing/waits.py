@@ -3,7 +3,7 @@
 Needs: the chip's own instructions, on real registers.
 Guarantees: on every path, no instruction reads or writes a register while a load into it is in
 flight, and memory is quiet at a barrier and around a volatile access. Each wait comes as late as it
-can, and lets later loads stay in flight:
+can. It covers the next few instructions too, and lets later loads stay in flight:
 
     global_load_b32 v1, ...       global_load_b32 v1, ...
     global_load_b32 v2, ...       global_load_b32 v2, ...
@@ -17,13 +17,15 @@ Nothing that a region issues is left in flight at its end. A load from before a 
 flight into it: the first trip has the fewest later loads, so its count is right for every trip.
 """
 
-from asmgen.ir import Access, AssemblyInstruction, Kernel, Register, ops
+from asmgen.ir import Access, AssemblyInstruction, Kernel, Reason, Register, ops
 from asmgen_targets.rdna.chips import Chip
 from asmgen_targets.rdna.instructions import MachineOp, Unit, machine_op, place_of
 
 _LOADS = (Unit.VECTOR_LOAD, Unit.LDS, Unit.SCALAR_LOAD)
 _MEMORY = (*_LOADS, Unit.VECTOR_STORE)
 _MOST_COUNTED = 63
+# So few instructions hide nothing of a load's delay, so one wait serves them all.
+_FORESIGHT = 16
 _RDNA4_WAITS = {
     Unit.VECTOR_LOAD: "s_wait_loadcnt",
     Unit.VECTOR_STORE: "s_wait_storecnt",
@@ -33,6 +35,17 @@ _RDNA4_WAITS = {
 
 # For each kind of operation, a number of them: how many were issued, or may stay in flight.
 Counts = dict[Unit, int]
+# The last load into each register: its kind, how many of that kind were issued with it, and itself.
+_Loads = dict[int, tuple[Unit, int, AssemblyInstruction]]
+
+_BEFORE_USE = (
+    "The next instruction uses a register that a load has yet to fill, and the chip would not "
+    "stall by itself. The count is how many later loads may stay in flight."
+)
+_AT_END = "Nothing that a loop or a branch has loaded may be left in flight at its end."
+_AT_BARRIER = "Memory must be quiet before other waves go on from the barrier."
+_AT_VOLATILE = "A volatile access keeps its order with all others."
+_ON_REQUEST = "ASMGEN_WAIT_ALL has each memory operation finish before the next instruction."
 
 
 def insert_waits(kernel: Kernel, chip: Chip, *, for_everything: bool = False) -> None:
@@ -40,11 +53,10 @@ def insert_waits(kernel: Kernel, chip: Chip, *, for_everything: bool = False) ->
     stream: list[AssemblyInstruction] = []
     issued: Counts = dict.fromkeys(_MEMORY, 0)
     finished = issued.copy()
-    # The last load into each register: its kind, and how many of that kind were issued with it.
-    loads: dict[int, tuple[Unit, int]] = {}
-    regions: list[tuple[Counts, Counts, dict[int, tuple[Unit, int]]]] = []
+    loads: _Loads = {}
+    regions: list[tuple[Counts, Counts, _Loads]] = []
 
-    def wait(needed: Counts, cause: AssemblyInstruction) -> None:
+    def wait(needed: Counts, text: str, *causes: AssemblyInstruction) -> None:
         """Wait until as many operations as `needed` says have finished."""
         allowed = {
             unit: 0 if unit is Unit.SCALAR_LOAD else min(issued[unit] - count, _MOST_COUNTED)
@@ -52,35 +64,45 @@ def insert_waits(kernel: Kernel, chip: Chip, *, for_everything: bool = False) ->
         }
         for unit, count in allowed.items():
             finished[unit] = issued[unit] - count
-        stream.extend(AssemblyInstruction(op, source=cause.source) for op in _waits(chip, allowed))
+        source, reason = causes[-1].source, Reason(text, causes)
+        for op in _waits(chip, allowed):
+            stream.append(AssemblyInstruction(op, source=source, detail=reason))
 
-    for instruction in kernel.instructions:
+    instructions = kernel.instructions
+    for at, instruction in enumerate(instructions):
         op = instruction.op
         is_volatile = isinstance(instruction.detail, Access) and instruction.access.buffer.volatile
         needed: Counts = {}
+        awaited: dict[Unit, AssemblyInstruction] = {}
+        text = _BEFORE_USE
         for operand in instruction.inputs + instruction.outputs if loads else ():
-            if isinstance(operand, Register) and (load := loads.get(place_of(operand))):
-                unit, count = load
-                if count > finished[unit]:
-                    needed[unit] = max(count, needed.get(unit, 0))
+            if isinstance(operand, Register) and (found := loads.get(place_of(operand))):
+                unit, count, load = found
+                if count > max(finished[unit], needed.get(unit, 0)) and not (
+                    chip.generation == 3 and _completes(instruction, operand)
+                ):
+                    needed[unit], awaited[unit] = count, load
+        if needed:
+            _add_upcoming(needed, instructions[at + 1 : at + _FORESIGHT], loads)
         if op in ops.CLOSERS:
-            before = regions[-1][0]
-            for unit, count in loads.values():
-                if count > max(before[unit], finished[unit]):
-                    needed[unit] = max(count, needed.get(unit, 0))
+            before, text = regions[-1][0], _AT_END
+            for unit, count, load in loads.values():
+                if count > max(before[unit], finished[unit], needed.get(unit, 0)):
+                    needed[unit], awaited[unit] = count, load
         elif op is ops.BARRIER or is_volatile:
             # A loop may have come round with stores in flight, so this asks for no count.
-            needed = issued.copy()
+            needed, text = issued.copy(), _AT_VOLATILE if is_volatile else _AT_BARRIER
         if needed:
-            wait(needed, instruction)
+            wait(needed, text, *awaited.values(), instruction)
         stream += _barrier(chip, instruction) if op is ops.BARRIER else [instruction]
 
         if isinstance(op, MachineOp) and op.unit in issued:
             issued[op.unit] += 1
             for output in instruction.outputs:
-                loads[place_of(output)] = op.unit, issued[op.unit]
+                loads[place_of(output)] = op.unit, issued[op.unit], instruction
             if for_everything or is_volatile:
-                wait({op.unit: issued[op.unit]}, instruction)
+                text = _AT_VOLATILE if is_volatile else _ON_REQUEST
+                wait({op.unit: issued[op.unit]}, text, instruction)
         elif op in ops.OPENERS:
             loads = {place: load for place, load in loads.items() if load[1] > finished[load[0]]}
             regions.append((issued.copy(), finished.copy(), loads.copy()))
@@ -90,6 +112,23 @@ def insert_waits(kernel: Kernel, chip: Chip, *, for_everything: bool = False) ->
             # The path that skips the region has issued less and waited less, so it decides.
             issued, finished, loads = regions.pop()
     kernel.instructions = stream
+
+
+def _add_upcoming(needed: Counts, upcoming: list[AssemblyInstruction], loads: _Loads) -> None:
+    """Have a wait cover the loads in flight that `upcoming` reads, if it waits for their kind."""
+    for instruction in upcoming:
+        if not isinstance(instruction.op, MachineOp):
+            return
+        for operand in instruction.inputs:
+            if isinstance(operand, Register) and (found := loads.get(place_of(operand))):
+                unit, count, _ = found
+                if count > needed.get(unit, count):
+                    needed[unit] = count
+
+
+def _completes(instruction: AssemblyInstruction, register: Register) -> bool:
+    """Whether it loads the upper half of `register`. RDNA3 keeps that behind the lower one."""
+    return "_d16_hi" in instruction.op.name and register is instruction.outputs[0]
 
 
 def _waits(chip: Chip, allowed: Counts) -> list[MachineOp]:

@@ -8,6 +8,7 @@ fit is first moved to a register that does.
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 from asmgen.ir import (
@@ -24,7 +25,14 @@ from asmgen.ir import (
 from asmgen.ir.types import Type
 from asmgen.selection import Selector
 from asmgen_targets.rdna.chips import Chip
-from asmgen_targets.rdna.instructions import SCC, Unit, inline_spelling, is_vgpr, machine_op
+from asmgen_targets.rdna.instructions import (
+    SCC,
+    MachineOp,
+    Unit,
+    inline_spelling,
+    is_vgpr,
+    machine_op,
+)
 
 # A value as the chip holds it: one word, or the low and the high word of 64 bits.
 Words = tuple[Operand, ...]
@@ -40,7 +48,7 @@ class Source(NamedTuple):
 _TRANSCENDENTAL = re.compile(r"v_(exp|log|rcp|rsq|sqrt)_")
 # The instructions that have a 4-byte encoding beside the 8-byte one. It takes no modifiers, and
 # its second input must be a VGPR, so each of two inputs names the one that takes them swapped.
-_SHORT_UNARY = re.compile(r"v_(exp|log|rcp|rsq|sqrt|cvt|trunc|floor)_")
+_SHORT_UNARY = re.compile(r"v_(exp|log|rcp|rsq|sqrt|cvt|trunc|floor)_(?!pk_)")
 _SHORT_BINARY: dict[str, str | None] = {
     **{name: name for name in ("v_add_f32", "v_mul_f32", "v_add_nc_u32", "v_max_i32", "v_max_u32")},
     **{name: name for name in ("v_and_b32", "v_or_b32", "v_xor_b32")},
@@ -58,17 +66,21 @@ class Emitter(Selector):
     def __init__(self, kernel: Kernel, chip: Chip) -> None:
         super().__init__(kernel)
         self.chip = chip
-        self.selected: dict[Operand, Words] = {}
-        self.uses = Counter(each for old in kernel.instructions for each in old.operands)
+        self.selected: dict[Operand | int, Words] = {}
+        self.uses = Counter([each for old in kernel.instructions for each in old.operands])
 
     def words(self, value: Operand | int) -> Words:
         """The registers or constants that hold a value of the stream before selection."""
+        if known := self.selected.get(value):
+            return known
         if isinstance(value, int):
             return (self.kernel.constant(I32, value),)
         if not isinstance(value, Constant) or value.type is BOOL:
-            return self.selected.get(value) or (value,)
+            return (value,)
         shifts = (0, 32) if value.type.bits == 64 else (0,)
-        return tuple(self.kernel.constant(I32, value.value >> shift) for shift in shifts)
+        known = tuple(self.kernel.constant(I32, value.value >> shift) for shift in shifts)
+        self.selected[value] = known
+        return known
 
     def word(self, value: Operand | int) -> Operand:
         return self.words(value)[0]
@@ -83,8 +95,7 @@ class Emitter(Selector):
     def in_vgpr(self, word: Operand) -> Operand:
         if is_vgpr(word):
             return word
-        move = self.builder.make(ops.MOVE, I32, (word,), "to a VGPR")
-        return self.share(move)[0]
+        return self.share(self.builder.make(ops.MOVE, I32, (word,)))[0]
 
     def in_vgprs(self, words: Sequence[Operand]) -> Words:
         return (self.in_vgpr(words[0]),) if len(words) == 1 else self.gather(words)
@@ -126,6 +137,7 @@ class Emitter(Selector):
         type_: Type = I32,
         width: int = 1,
         carry: bool = False,
+        modifiers: str = "",
     ) -> tuple[Register, ...]:
         """A vector instruction. It gives `width` words, and with `carry` a mask after them."""
         sources = [
@@ -134,13 +146,16 @@ class Emitter(Selector):
         room = 1 if "rev_b64" in name or "rev_i64" in name else 2
         sources = self._within_limits(sources, room)
         name = _encoding(name, sources)
-        outputs = self.vector(type_, width) + ((self.kernel.register(BOOL),) if carry else ())
-        widths = (width, *[1] * carry, *(len(source.words) for source in sources))
-        forms = ["{}"] * (1 + carry) + [source.form for source in sources]
-        layout = ", ".join(form.format(f"{{{at}}}") for at, form in enumerate(forms))
-        unit = Unit.TRANSCENDENTAL if _TRANSCENDENTAL.match(name) else Unit.VECTOR
-        operands = tuple(word for source in sources for word in source.words)
-        op = machine_op(name, unit, widths, layout)
+        outputs = (self.kernel.register(type_),) if width == 1 else self.vector(type_, width)
+        shapes = [(width, "{}")]
+        if carry:
+            outputs += (self.kernel.register(BOOL),)
+            shapes.append((1, "{}"))
+        operands: Words = ()
+        for words, form in sources:
+            shapes.append((len(words), form))
+            operands += words
+        op = _vector_op(name, modifiers, *shapes)
         return self.share(AssemblyInstruction(op, outputs, operands, None, self.builder.source))
 
     def vector_word(self, name: str, *inputs: Source | Operand | int) -> Register:
@@ -169,6 +184,8 @@ class Emitter(Selector):
         for at in range(len(sources) - 1, -1, -1):
             words, form = sources[at]
             first = words[0]
+            if not first.uniform and first.type is I32 and len(words) == 1:
+                continue
             if first.type is BOOL:
                 words = (self.in_register(first),)
                 scalars.add(words)
@@ -192,6 +209,14 @@ class Emitter(Selector):
         return legal
 
 
+@cache
+def _vector_op(name: str, modifiers: str, *shapes: tuple[int, str]) -> MachineOp:
+    """`shapes` has each operand's width and form."""
+    layout = ", ".join(form.format(f"{{{at}}}") for at, (_, form) in enumerate(shapes))
+    unit = Unit.TRANSCENDENTAL if _TRANSCENDENTAL.match(name) else Unit.VECTOR
+    return machine_op(name, unit, tuple(width for width, _ in shapes), layout + modifiers)
+
+
 def _is_inline(word: Operand) -> bool:
     return isinstance(word, Constant) and inline_spelling(word) is not None
 
@@ -200,8 +225,15 @@ def _is_literal(word: Operand) -> bool:
     return isinstance(word, Constant) and inline_spelling(word) is None
 
 
+@cache
+def _has_choice(name: str) -> bool:
+    return bool(name in _SHORT_BINARY or _SHORT_UNARY.match(name) or _BOTH_ENCODINGS.match(name))
+
+
 def _encoding(name: str, sources: list[Source]) -> str:
     """`name` with the suffix of its shortest encoding. This may swap the two `sources`."""
+    if not _has_choice(name):
+        return name
     is_plain = all(source.form == "{}" for source in sources)
     if name in _SHORT_BINARY:
         swapped = _SHORT_BINARY[name]
@@ -212,4 +244,4 @@ def _encoding(name: str, sources: list[Source]) -> str:
     if _SHORT_UNARY.match(name):
         # With 16-bit operands, the short encoding reaches only half of the VGPRs.
         return name + ("_e32" if is_plain and "f16" not in name else "_e64")
-    return name + "_e64" if _BOTH_ENCODINGS.match(name) else name
+    return name + "_e64"

@@ -1,9 +1,14 @@
 """Selection of float arithmetic and conversions, which all run on the vector unit."""
 
-from asmgen.ir import BOOL, F16, F64, AssemblyInstruction, Constant, Operand, ops
+from collections.abc import Hashable
+from functools import cache
+
+from asmgen.ir import BOOL, F32, F64, AssemblyInstruction, Opcode, Operand, Type, ops
+from asmgen.ir.types import E4M3, E5M2, Minifloat
 from asmgen_targets.rdna.expansion import primitives
 from asmgen_targets.rdna.selection.emitter import Emitter, Source, Words
-from asmgen_targets.rdna.selection.integers import binary, wide_source
+from asmgen_targets.rdna.selection.integers import binary, is_plain_vector
+from asmgen_targets.rdna.selection.modifiers import float_source, modified
 
 # `{in}` is the type of the first input, and `{out}` that of the output.
 _NAMES = {
@@ -23,6 +28,13 @@ _NAMES = {
     ops.TO_INTEGER_UNSIGNED: "v_cvt_u32_{in}",
     **primitives.NAMES,
 }
+# The 8-bit floats that RDNA4 converts, and its names for them.
+BYTE_FLOATS: dict[Hashable, str] = {E4M3: "fp8", E5M2: "bf8"}
+
+
+@cache
+def _name(op: Opcode, in_: Type, out: Type) -> str:
+    return _NAMES[op].format_map({"in": in_, "out": out})
 
 
 def select_float(emitter: Emitter, instruction: AssemblyInstruction) -> Words:
@@ -35,10 +47,19 @@ def select_float(emitter: Emitter, instruction: AssemblyInstruction) -> Words:
         return *rest, binary(
             emitter, *((ops.XOR, top, sign) if op is ops.NEG else (ops.AND, top, ~sign))
         )
-    sources = [_source(emitter, each) for each in inputs]
+    if op is ops.FROM_MINIFLOAT:
+        return emitter.vector_alu(f"v_cvt_f32_{BYTE_FLOATS[instruction.detail]}", *inputs)
+    if op is ops.TO_MINIFLOAT:
+        return (_to_byte(emitter, instruction),)
+    terms = list(map(modified, inputs))
     if op is ops.SUB and type_ is F64:
-        op, sources[1] = ops.ADD, _source(emitter, inputs[1], is_negated=True)
-    name = _NAMES[op].format_map({"in": type_, "out": output.type})
+        op, terms[1] = ops.ADD, modified(inputs[1], is_negated=True)
+    name = _name(op, type_, output.type)
+    if op is ops.MAX and type_ is F32:
+        for inner, other in (inputs, inputs[::-1]):
+            if (both := emitter.made_by(op, inner)) and is_plain_vector(emitter.word(inner)):
+                name, terms = "v_maximum3_f32", list(map(modified, (*both, other)))
+    sources = [float_source(emitter, each) for each in terms]
     if type_ is F64 and op in (ops.ADD, ops.MUL) and emitter.chip.generation == 4:
         name += "_e64"
     if output.type is BOOL:
@@ -46,26 +67,13 @@ def select_float(emitter: Emitter, instruction: AssemblyInstruction) -> Words:
     return emitter.vector_alu(name, *sources, width=1 + (output.type is F64))
 
 
-def _source(emitter: Emitter, value: Operand, *, is_negated: bool = False) -> Source:
-    """`value` as an input, with any negation and magnitude as modifiers."""
-    is_magnitude = False
-    while value.type.is_float and (definition := value.definition) is not None:
-        if definition.op is ops.NEG:
-            is_negated ^= not is_magnitude
-        elif definition.op is ops.ABS:
-            is_magnitude = True
-        else:
-            break
-        value = definition.inputs[0]
-    form = ("-" if is_negated else "") + ("|{}|" if is_magnitude else "{}")
-    if isinstance(value, Constant) and value.type.is_float:
-        sign = 1 << value.type.bits - 1
-        bits = (value.value & ~(sign * is_magnitude)) ^ sign * is_negated
-        value, form = emitter.kernel.constant_from_bits(value.type, bits), "{}"
-        if value.type is F16:
-            return Source((value,))
-    words = wide_source(emitter, value).words if value.type is F64 else emitter.words(value)
-    if form != "{}" or value.type is F16:
-        # A constant would be read as another type here, or its sign as part of the number.
-        words = tuple(words if len(words) > 1 else map(emitter.in_register, words))
-    return Source(words, form)
+def _to_byte(emitter: Emitter, instruction: AssemblyInstruction) -> Operand:
+    """The chip's conversion does not saturate, and the clamp that mends this loses a NaN."""
+    form, x = instruction.detail, float_source(emitter, modified(instruction.inputs[0]))
+    assert isinstance(form, Minifloat)
+    largest = emitter.in_register(emitter.word(F32.encode(form.largest)))
+    clamped = emitter.vector_word("v_med3_num_f32", x, Source((largest,), "-{}"), largest)
+    pair = emitter.vector_word(f"v_cvt_pk_{BYTE_FLOATS[form]}_f32", clamped, clamped)
+    (is_nan,) = emitter.vector_alu("v_cmp_neq_f32", x, x, type_=BOOL)
+    byte = binary(emitter, ops.AND, pair, 0xFF)
+    return emitter.vector_word("v_cndmask_b32", byte, form.nan, is_nan)

@@ -146,12 +146,12 @@ def _arithmetic(emitter: Emitter, instruction: AssemblyInstruction) -> Words:
         for inner, other in ((a, b), (b, a)):
             inputs = emitter.made_by(inner_op, inner)
             # An inner instruction that has swallowed another is better left as it is.
-            if inputs and _is_plain_vector(emitter.word(inner)):
+            if inputs and is_plain_vector(emitter.word(inner)):
                 return (emitter.vector_word(name, *inputs, other),)
     return (binary(emitter, op, a, b),)
 
 
-def _is_plain_vector(word: Operand) -> bool:
+def is_plain_vector(word: Operand) -> bool:
     return is_vgpr(word) and word.definition is not None and len(word.definition.inputs) == 2
 
 

@@ -5,6 +5,7 @@ constant. Where all of an address is uniform and the buffer never changes, the s
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from asmgen.errors import CompileError
 from asmgen.ir import (
@@ -19,9 +20,10 @@ from asmgen.ir import (
     Space,
     ops,
 )
-from asmgen_targets.rdna.instructions import Unit, is_vgpr, machine_op
+from asmgen_targets.rdna.instructions import LOAD_HALVES, Unit, is_vgpr, machine_op
 from asmgen_targets.rdna.selection.emitter import Emitter, Words
-from asmgen_targets.rdna.selection.integers import binary, shift
+from asmgen_targets.rdna.selection.fields import Fields
+from asmgen_targets.rdna.selection.halves import Halves
 
 _PREFIXES = {Space.GLOBAL: "global", Space.SHARED: "ds", Space.PRIVATE: "scratch"}
 # What v_perm_b32 picks to join the low halves, or the low bytes, of two words.
@@ -44,17 +46,31 @@ def can_load_as_scalar(instruction: AssemblyInstruction) -> bool:
 
 
 class MemorySelector:
-    def __init__(self, emitter: Emitter) -> None:
+    def __init__(self, emitter: Emitter, halves: Halves, fields: Fields) -> None:
         self.emitter = emitter
-        # The word that each pair of halves came out of.
-        self.wholes: dict[tuple[Operand, ...], Operand] = {}
+        self.original = emitter.kernel.instructions
+        self.halves = halves
+        self.fields = fields
+        # The loads of one half since the last branch, which could fill half of another register.
+        self.lone_loads: dict[Operand, AssemblyInstruction] = {}
+
+    @cached_property
+    def needed_apart(self) -> set[Operand]:
+        """The values that something reads other than as half of a word."""
+        return {
+            operand
+            for each in self.original
+            if each.op is not ops.MMA and (each.op is not ops.STORE or len(each.inputs) == 2)
+            for operand in each.inputs
+        }
 
     def load(self, instruction: AssemblyInstruction) -> None:
         emitter, values = self.emitter, instruction.outputs
         if values[0].uniform:
             self._unpack(values, self._scalar_load(instruction))
             return
-        for access, part in _pieces(instruction.access, values):
+        is_whole = _fills_words(instruction)
+        for access, part in _pieces(instruction.access, values, is_whole=is_whole):
             fallbacks = self._pack(instruction.inputs[1:][part])
             size = access.bits * len(values[part])
             words = emitter.vector(I32, max(size // 32, 1))
@@ -66,7 +82,13 @@ class MemorySelector:
                 name, unit, (len(words), *widths), layout + self._policy(access, " glc")
             )
             self._append(instruction, op, words, (*address, *fallbacks), access)
+            if is_whole:
+                self._split(values, words, access)
+                continue
             self._unpack(values[part], words)
+            is_movable = size == access.bits == 16 and widths == (1, 2) and _can_move(instruction)
+            if is_movable and values[part][0] not in self.needed_apart:
+                self.lone_loads[words[0]] = emitter.builder.regions[-1][-1]
 
     def store(self, instruction: AssemblyInstruction) -> None:
         values = instruction.inputs[1:]
@@ -173,11 +195,33 @@ class MemorySelector:
         for low, high in zip(words[::2], words[1::2], strict=True):
             if isinstance(low, Constant) and isinstance(high, Constant):
                 joined.append(emitter.word((high.value & mask) << bits | low.value & mask))
-            elif bits == 16 and (low, high) in self.wholes:
-                joined.append(self.wholes[low, high])
+            elif bits == 16 and (word := self._whole(low, high)):
+                joined.append(word)
             else:
                 joined.append(emitter.vector_word("v_perm_b32", high, low, selector))
         return joined
+
+    def _whole(self, low: Operand, high: Operand) -> Operand | None:
+        """The word that two halves came out of, or that they can be loaded into."""
+        wholes, emitter = self.halves.wholes, self.emitter
+        lower, upper = self.lone_loads.get(low), self.lone_loads.get(high)
+        if (low, high) in wholes or lower is None or upper is None:
+            return wholes.get((low, high))
+        if lower.access.buffer is not upper.access.buffer:
+            return None
+        word = wholes[low, high] = emitter.kernel.register(I32)
+        inputs = (*lower.inputs, *upper.inputs, emitter.word(upper.access.offset))
+        emitter.builder.append(
+            AssemblyInstruction(LOAD_HALVES, (word,), inputs, None, lower.source, lower.access)
+        )
+        return word
+
+    def _split(self, values: Sequence[Register], words: Words, access: Access) -> None:
+        """Note which field of the loaded words each narrow integer is."""
+        count = len(values) // len(words)
+        for at, word in enumerate(words):
+            parts = self.fields.split(word, values[at * count : (at + 1) * count], access)
+            self.halves.wholes[parts] = word
 
     def _unpack(self, values: Sequence[Register], words: tuple[Register, ...]) -> None:
         """Note which of the loaded words each value is."""
@@ -188,15 +232,27 @@ class MemorySelector:
                 emitter.selected[value] = words[at * width : (at + 1) * width]
             return
         for word, low, high in zip(words, values[::2], values[1::2], strict=True):
-            upper = shift(emitter, ops.SHR, word, 16)
-            lower = word if low.type is F16 else binary(emitter, ops.AND, word, 0xFFFF)
-            emitter.selected[low], emitter.selected[high] = (lower,), (upper,)
-            self.wholes[lower, upper] = word
+            self.halves.split(word, low, high)
 
 
-def _pieces(access: Access, values: Sequence[Operand]) -> list[tuple[Access, slice]]:
-    """Narrow integers have a register each, so they move one at a time."""
-    if access.bits == values[0].type.bits:
+def _can_move(load: AssemblyInstruction) -> bool:
+    return load.op is ops.READ and load.predicate is None and not load.access.buffer.volatile
+
+
+def _fills_words(load: AssemblyInstruction) -> bool:
+    """Whether it loads narrow integers that can come as whole words."""
+    access, values = load.access, load.outputs
+    size = access.bits * len(values) // 8
+    is_aligned = access.buffer.space is Space.GLOBAL or access.alignment % size == 0
+    is_narrow = access.bits < values[0].type.bits
+    return is_narrow and size % 4 == 0 and is_aligned and load.predicate is None
+
+
+def _pieces(
+    access: Access, values: Sequence[Operand], *, is_whole: bool = False
+) -> list[tuple[Access, slice]]:
+    """Narrow integers have a register each, so they move one at a time, unless `is_whole`."""
+    if is_whole or access.bits == values[0].type.bits:
         return [(access, slice(None))]
     return [
         (access._replace(offset=access.offset + at * access.bits // 8), slice(at, at + 1))

@@ -11,7 +11,9 @@ from asmgen_targets.rdna.chips import Chip
 from asmgen_targets.rdna.instructions import Unit, machine_op
 from asmgen_targets.rdna.selection import integers
 from asmgen_targets.rdna.selection.emitter import Emitter
+from asmgen_targets.rdna.selection.fields import Fields
 from asmgen_targets.rdna.selection.floats import select_float
+from asmgen_targets.rdna.selection.halves import Halves
 from asmgen_targets.rdna.selection.memory import MemorySelector
 from asmgen_targets.rdna.selection.start import Start
 
@@ -23,7 +25,9 @@ _STARTS = (ops.ARGUMENT, ops.BASE, ops.THREAD_INDEX, ops.BLOCK_INDEX, ops.BLOCK_
 class RDNASelector(Emitter):
     def __init__(self, kernel: Kernel, chip: Chip) -> None:
         super().__init__(kernel, chip)
-        self.memory = MemorySelector(self)
+        self.halves = Halves(self)
+        self.fields = Fields(self)
+        self.memory = MemorySelector(self, self.halves, self.fields)
         self.start = Start(self)
         self.divergent = set(divergent_regions(kernel))
         # For each open region: the EXEC that it saved, and a loop's phis before selection.
@@ -49,10 +53,13 @@ class RDNASelector(Emitter):
             self.builder.append(instruction)
         elif op in _STARTS:
             self.selected[outputs[0]] = self.start.select(instruction)
+        elif words := self.fields.select(instruction):
+            self.selected[outputs[0]] = words
         elif op in integers.ANY_TYPE_RULES:
             self.selected[outputs[0]] = integers.ANY_TYPE_RULES[op](self, instruction)
         elif outputs[0].type.is_float or instruction.inputs[0].type.is_float:
-            self.selected[outputs[0]] = select_float(self, instruction)
+            words = self.halves.select(instruction) or select_float(self, instruction)
+            self.selected[outputs[0]] = words
         elif op is not ops.OFFSET:  # That is part of the access that uses it.
             self.selected[outputs[0]] = integers.RULES[op](self, instruction)
 
@@ -65,6 +72,7 @@ class RDNASelector(Emitter):
         if op is ops.MOVE:
             self.selected[instruction.outputs[0]] = self.words(instruction.inputs[0])
             return
+        self.memory.lone_loads.clear()
         if op in ops.OPENERS:
             self.regions.append((self._save_exec(instruction), []))
         saved, phis = self.regions.pop() if op in ops.CLOSERS else (None, [])
