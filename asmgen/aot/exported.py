@@ -1,0 +1,154 @@
+"""A module that has been compiled, and can be printed or saved."""
+
+import dataclasses
+import hashlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+
+from tinygrad import Tensor
+
+from asmgen.aot import document, saving, weights
+from asmgen.aot.arguments import describe_function
+from asmgen.aot.errors import ExportError, LoadError
+from asmgen.aot.expressions import describe, describe_shape
+from asmgen.aot.hosts import host_files
+from asmgen.aot.kernels import Kernels
+from asmgen.aot.manifest import (
+    MANIFEST_FILE,
+    WEIGHTS_FILE,
+    Buffer,
+    Copy,
+    File,
+    Launch,
+    Manifest,
+    View,
+)
+from asmgen.aot.planning import Plan, plan
+from asmgen.aot.signature import Entry, check_name
+from asmgen.aot.targets import ExportTarget
+from asmgen.aot.tracing.captures import Hints
+from asmgen.aot.tracing.recording import Capture
+from asmgen.aot.tracing.tracer import trace
+from asmgen.aot.tracing.values import buffers_of
+from asmgen.aot.validation import validate
+
+LISTING_FILE = "module.txt"
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """What is to be exported."""
+
+    name: str
+    entries: Sequence[Entry]
+    hints: Hints
+    roots: list[object]  # The objects that the functions can reach.
+    read_only: set[Tensor] = dataclasses.field(default_factory=set)
+    keep_devices: bool = True
+
+
+class ExportedModule:
+    """`str` gives its functions, their launches, and its kernels as the last phase left them."""
+
+    def __init__(self, source: Source, target: str, arch: str | None, phase: str) -> None:
+        check_name(source.name, "a module")
+        chosen = ExportTarget.find(target, arch)
+        kernels = Kernels(chosen, phase)
+        recordings = trace(source.entries, chosen, source.hints, source.read_only, source.roots)
+        planned = plan(recordings, kernels, source.keep_devices)
+        self.name, self.target, self.arch, self.phase = source.name, chosen.name, chosen.arch, phase
+        self._texts = {kernel.path: kernel.text for kernel in planned.kernels}
+        self._files = {path: text.encode() for path, text in self._texts.items()}
+        stored = list(planned.stored)
+        if phase == "binary":
+            self._files |= {each.binary: kernel.binary for kernel, each in planned.kernels.items()}
+            self._files[WEIGHTS_FILE], stored = _weights_file(planned, chosen)
+        buffers = (*stored, *planned.arenas)
+        self._manifest = Manifest(
+            name=self.name,
+            target=self.target,
+            arch=self.arch,
+            devices=1 + max((buffer.device for buffer in buffers), default=0),
+            functions=planned.functions,
+            buffers=buffers,
+            kernels=tuple(planned.kernels.values()),
+            files=_listed(self._files),
+        )
+        if phase == "binary":
+            _check(self._manifest, chosen)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the module to `folder`, which must be new, empty, or an earlier export.
+
+        Before the phase "binary" the folder is only for reading, and cannot be loaded.
+        """
+        if self.phase == "binary":
+            more = {p: text.encode() for p, text in host_files(self._manifest, self._files).items()}
+            fields = vars(dataclasses.replace(self._manifest, host_files=_listed(more)))
+        else:
+            more = {
+                LISTING_FILE: "\n".join([*self._outline(), ""]).encode(errors="backslashreplace")
+            }
+            fields = {"name": self.name, "target": self.target, "arch": self.arch}
+            fields["files"] = _listed(self._files | more)
+        saving.save(
+            folder, {**self._files, **more, MANIFEST_FILE: document.dump(fields, self.phase)}
+        )
+
+    def __repr__(self) -> str:
+        return f"<module {self.name} for {self.target} {self.arch}, at the phase {self.phase}>"
+
+    def __str__(self) -> str:
+        kernels = (f"\n--- {path}\n{text.strip()}" for path, text in self._texts.items())
+        return "\n".join([*self._outline(), *kernels])
+
+    def _outline(self) -> Iterator[str]:
+        yield repr(self)[1:-1]
+        for each in self._manifest.buffers:
+            type_ = each.dtype + describe_shape(each.shape)
+            yield f"  {each.kind} {each.name}: {type_}{_on(each.device)}"
+        for function in self._manifest.functions:
+            yield f"\nfunction {describe_function(function)}"
+            yield from (f"  require {describe(each)}" for each in function.conditions)
+            yield from (f"  {_describe_step(step)}" for step in function.steps)
+
+
+def _on(device: int) -> str:
+    return f" on device {device}" if device else ""
+
+
+def _describe_step(step: Launch | Copy) -> str:
+    def place(view: View) -> str:
+        return f"{view.buffer}+{view.offset}" if view.offset else view.buffer
+
+    if isinstance(step, Copy):
+        return f"copy {step.size} bytes from {place(step.source)} to {place(step.destination)}"
+    arguments = ", ".join([*map(place, step.buffers), *map(describe, step.scalars)])
+    sizes = f"grid {describe_shape(step.grid)} block {describe_shape(step.block)}"
+    return f"launch {step.kernel}({arguments}) {sizes}{_on(step.device)}"
+
+
+def _listed(files: Mapping[str, bytes]) -> tuple[File, ...]:
+    return tuple(File(p, len(data), hashlib.sha256(data).hexdigest()) for p, data in files.items())
+
+
+def _weights_file(planned: Plan, target: ExportTarget) -> tuple[bytes, list[Buffer]]:
+    """The values of this moment: what happens to the tensors later does not change the module."""
+    header, placed = weights.lay_out(planned.stored)
+    areas = {buffer.name: area for buffer, area in planned.stored.items()}
+    captures = [area for area in areas.values() if isinstance(area, Capture)]
+    values = dict(zip(captures, buffers_of([c.tensor for c in captures], target), strict=True))
+    pieces: list[bytes | memoryview] = [header]
+    for area in (areas[buffer.name] for buffer in placed):
+        is_capture = isinstance(area, Capture)
+        pieces.append(values[area].as_memoryview(allow_zero_copy=True) if is_capture else area.data)
+    return b"".join(pieces), placed
+
+
+def _check(manifest: Manifest, target: ExportTarget) -> None:
+    """What `load` would refuse is better refused now."""
+    try:
+        validate(manifest)
+    except LoadError as error:
+        raise ExportError(f"cannot export {manifest.name}: {error}") from None
+    target.check_limits(manifest.kernels)

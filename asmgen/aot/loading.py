@@ -1,0 +1,203 @@
+"""`asmgen.load`: an export's folder as something to call."""
+
+import functools
+import math
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from tinygrad import Tensor
+
+from asmgen.aot import arguments, datatypes, document, reading, weights
+from asmgen.aot.devices import Device, Launcher, Span, open_devices, run_launch
+from asmgen.aot.errors import ArgumentError, LoadError
+from asmgen.aot.manifest import MANIFEST_FILE, Array, Copy, Function, Launch, Manifest, View
+from asmgen.aot.targets import ExportTarget
+from asmgen.aot.validation import validate
+from asmgen.errors import AsmgenError
+
+_Step = Callable[[arguments.Sizes], object]
+
+
+def load(path: str | os.PathLike[str], *, devices: Sequence[int] | None = None) -> "LoadedModule":
+    """Open the export in the folder `path`, on the GPU if there is one and else on the simulator.
+
+    `devices` gives a GPU's number for each of the export's devices; by default 0, 1 and so on.
+    A folder that is damaged, or that this machine cannot run, raises `LoadError`.
+    """
+    try:
+        folder = reading.find_folder(path)
+        manifest = _read_manifest(folder)
+        numbers = list(range(manifest.devices) if devices is None else devices)
+        if len(numbers) != manifest.devices or not all(type(n) is int and n >= 0 for n in numbers):
+            raise LoadError(f"`devices` must be a list of {manifest.devices} GPU numbers")
+        return LoadedModule(manifest, _Runtime(folder, manifest, numbers))
+    except (AsmgenError, OSError, MemoryError) as error:
+        raise LoadError(f"cannot load {path}: {error}") from None
+
+
+def _read_manifest(folder: Path) -> Manifest:
+    fields = reading.read_document(folder)
+    if (phase := fields.get("phase")) != "binary":
+        raise LoadError(f"its compilation stopped at the phase {phase!r}, before 'binary'")
+    manifest = document.decode(Manifest, fields)
+    validate(manifest)
+    _check_kernels(folder, manifest)
+    # This comes last because it cannot say what is wrong.
+    try:
+        is_intact = fields.get("checksum") == document.checksum(fields)
+    except RecursionError:
+        is_intact = False
+    if not is_intact:
+        raise LoadError(f"{MANIFEST_FILE} is damaged: its values do not match its checksum")
+    return manifest
+
+
+def _check_kernels(folder: Path, manifest: Manifest) -> None:
+    target = ExportTarget.find(manifest.target, manifest.arch)
+    files = {file.path: file for file in manifest.files}
+    for kernel in manifest.kernels:
+        with reading.open_checked(folder, files[kernel.binary]) as file:
+            chip = target.chip_of(file.read())
+        if chip not in (None, manifest.arch):
+            raise LoadError(
+                f"wrong chip: {kernel.binary} is for {chip}, and the manifest says {manifest.arch}"
+            )
+    target.check_limits(manifest.kernels)
+
+
+class _Runtime:
+    """A module's devices, with its buffers filled and its kernels loaded."""
+
+    def __init__(self, folder: Path, manifest: Manifest, numbers: Sequence[int]) -> None:
+        self.devices = open_devices(ExportTarget.find(manifest.target, manifest.arch), numbers)
+        self.kernels = {kernel.name: kernel for kernel in manifest.kernels}
+        # Calls share the arenas and the state, so they take turns.
+        self.lock = threading.Lock()
+        self._launchers: dict[tuple[Device, str], Launcher] = {}
+        self._memory: dict[str, tuple[Device, Span]] = {}
+        self._code: dict[str, bytes] = {}
+        for buffer in manifest.buffers:
+            device = self.devices[buffer.device]
+            self._memory[buffer.name] = device, device.allocate(buffer.size)
+        code_paths = {path for each in manifest.kernels for path in (each.assembly, each.binary)}
+        for listed in manifest.files:
+            with reading.open_checked(folder, listed) as file:
+                if stored := [each for each in manifest.buffers if each.file == listed.path]:
+                    weights.check_header(file, listed.size, stored)
+                for buffer in stored:
+                    device, span = self._memory[buffer.name]
+                    file.seek(buffer.file_offset)
+                    device.fill(span, file, buffer.size)
+                if listed.path in code_paths:
+                    file.seek(0)
+                    self._code[listed.path] = file.read()
+
+    def locate(self, view: View, size: int) -> tuple[Device, Span]:
+        device, span = self._memory[view.buffer]
+        return device, device.part(span, view.offset, size)
+
+    def prepare(self, step: Launch | Copy) -> _Step:
+        if isinstance(step, Copy):
+            device, destination = self.locate(step.destination, step.size)
+            source_device, source = self.locate(step.source, step.size)
+            return lambda sizes: device.copy(destination, source, step.size, source_device)
+        kernel, device = self.kernels[step.kernel], self.devices[step.device]
+        if (key := (device, kernel.name)) not in self._launchers:
+            code = self._code[kernel.assembly], self._code[kernel.binary]
+            self._launchers[key] = device.load(kernel, *code)
+        pointers = zip(step.buffers, kernel.buffers, strict=True)
+        spans = [self.locate(view, pointer.extent)[1] for view, pointer in pointers]
+        return functools.partial(
+            run_launch, self._launchers[key], step.grid, step.block, step.scalars, spans
+        )
+
+
+class LoadedFunction:
+    """One function of a loaded module."""
+
+    def __init__(self, function: Function, runtime: _Runtime) -> None:
+        self._function, self._runtime = function, runtime
+        self._steps = [runtime.prepare(step) for step in function.steps]
+
+    def __repr__(self) -> str:
+        return arguments.describe_function(self._function)
+
+    def __call__(self, /, *positional: Any, **keywords: Any) -> Any:
+        function = self._function
+        try:
+            values = arguments.put_in_order(function, positional, keywords)
+            arrays, sizes = arguments.check(function, values)
+        except ArgumentError as error:
+            raise ArgumentError(f"cannot call {function.name}: {error}\n  {self!r}") from None
+        given = zip(function.inputs, values, strict=True)
+        inputs = [(declared, value) for declared, value in given if isinstance(declared, Array)]
+        with self._runtime.lock:
+            for (declared, _), bits in zip(inputs, arrays, strict=True):
+                self._write(declared, bits)
+            for step in self._steps:
+                step(sizes)
+            outputs = [(declared, self._read(declared, sizes)) for declared in function.outputs]
+            for declared, value in inputs:
+                if declared.written:
+                    arguments.write_back(declared, value, self._read(declared, sizes))
+        results: list[Any]
+        if tensors := [value for value in values if isinstance(value, Tensor)]:
+            device = tensors[0].device if isinstance(tensors[0].device, str) else None
+            results = [arguments.as_tensor(bits, each.dtype, device) for each, bits in outputs]
+        else:
+            results = [datatypes.from_storage(bits, each.dtype) for each, bits in outputs]
+        return tuple(results) if len(results) > 1 else results[0] if results else None
+
+    def _write(self, declared: Array, bits: NDArray[Any]) -> None:
+        if declared.view and bits.size:
+            data = arguments.pad(declared, bits)
+            device, span = self._runtime.locate(declared.view, len(data))
+            device.write(span, data)
+
+    def _read(self, declared: Array, sizes: arguments.Sizes) -> NDArray[Any]:
+        shape, dtype = arguments.shape_of(declared, sizes), datatypes.storage_type(declared.dtype)
+        if declared.view is None or 0 in shape:
+            return np.empty(shape, dtype)
+        size = math.prod(arguments.rows_in_use(declared, shape)) * dtype.itemsize
+        device, span = self._runtime.locate(declared.view, size)
+        return arguments.trim(declared, device.read(span, size), shape)
+
+
+class LoadedModule:
+    """Its functions are its methods and its items, and iterating over it gives their names.
+
+    Calling it calls its only function, or the one named `forward`.
+    """
+
+    def __init__(self, manifest: Manifest, runtime: _Runtime) -> None:
+        self.__title = f"{manifest.name} for {manifest.target} {manifest.arch}"
+        self.__functions = {each.name: LoadedFunction(each, runtime) for each in manifest.functions}
+
+    def __call__(self, /, *positional: Any, **keywords: Any) -> Any:
+        name = next(iter(self)) if len(self.__functions) == 1 else "forward"
+        if name not in self.__functions:
+            raise ArgumentError(f"call one of the module's functions: {', '.join(self)}")
+        return self[name](*positional, **keywords)
+
+    def __getitem__(self, name: str) -> LoadedFunction:
+        return self.__functions[name]
+
+    def __getattr__(self, name: str) -> LoadedFunction:
+        functions: dict[str, LoadedFunction] = vars(self).get("_LoadedModule__functions", {})
+        if name not in functions:
+            raise AttributeError(f"the module has no {name!r}; it has {', '.join(functions)}")
+        return functions[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.__functions)
+
+    def __dir__(self) -> list[str]:
+        return list(self)
+
+    def __repr__(self) -> str:
+        return "\n  ".join([f"module {self.__title}", *map(repr, self.__functions.values())])

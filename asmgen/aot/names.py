@@ -1,0 +1,20 @@
+"""Names that must differ from one another."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+
+class Namespace:
+    def __init__(self, taken: Iterable[str] = (), *, ignore_case: bool = False) -> None:
+        self._key = str.lower if ignore_case else str
+        self._taken = set(map(self._key, taken))
+        self._tries = Counter[str]()
+
+    def add(self, wish: str) -> str:
+        """`wish`, or if that is taken the first free one of `wish_1`, `wish_2` and so on."""
+        name = wish
+        while self._key(name) in self._taken:
+            self._tries[wish] += 1
+            name = f"{wish}_{self._tries[wish]}"
+        self._taken.add(self._key(name))
+        return name

@@ -1,0 +1,141 @@
+"""What is different in tinygrad while a function is traced.
+
+Every device is the target's, and none is opened. A schedule goes to the listener and does not run,
+as when TinyJit captures. A TinyJit is its plain function. Reading a value asks the listener.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+from collections.abc import Callable, Iterator
+from types import SimpleNamespace
+from typing import Any, Protocol
+
+from tinygrad import Context, Tensor, UOp
+from tinygrad.device import Buffer, _Device
+from tinygrad.engine.jit import _TinyJit
+from tinygrad.engine.realize import capturing
+from tinygrad.nn.state import get_parameters
+from tinygrad.uop import Ops
+
+from asmgen.aot.errors import ExportError
+from asmgen.aot.signature import device_number
+from asmgen.aot.targets import ExportTarget
+from asmgen.aot.tracing.captures import device_name
+from asmgen.aot.tracing.values import HOST_DEVICES, is_on
+
+_INHERITED = object()
+
+
+class Listener(Protocol):
+    def add_linear(self, linear: UOp, values: dict[str, int]) -> None:
+        """A schedule, and the values of its variables. tinygrad chose this name."""
+
+    def read_tensor(self, tensor: Tensor) -> Buffer: ...
+
+    def read_size(self, expression: UOp) -> None:
+        """The function asks for the values that the variables in `expression` are bound to."""
+
+    def note_slice(self, shape: tuple[Any, ...], ranges: tuple[tuple[Any, Any], ...]) -> None:
+        """A tensor is cut to an offset and a length along each axis."""
+
+
+class Environment:
+    def __init__(self, target: ExportTarget, listener: Listener) -> None:
+        if capturing:
+            raise ExportError("cannot export inside a TinyJit or another export")
+        self._target, self._listener = target, listener
+        wrappers: list[tuple[type, str, Callable[..., Any]]] = [
+            (_Device, "canonicalize", self._canonicalize),
+            (_Device, "__getitem__", self._open_device),
+            (_TinyJit, "__call__", _call_plainly),
+            (Tensor, "_buffer", self._read_tensor),
+            (Tensor, "_mop", self._move),
+            (UOp, "unbind", self._unbind),
+            (UOp, "unbind_all", self._unbind),
+        ]
+        self._ours: dict[tuple[type, str], object] = {
+            (owner, name): _method(wrapper, getattr(owner, name))
+            for owner, name, wrapper in wrappers
+        }
+        self._ours[_Device, "DEFAULT"] = target.device
+        self._theirs = {
+            (owner, name): vars(owner).get(name, _INHERITED) for owner, name in self._ours
+        }
+
+    @contextlib.contextmanager
+    def entered(self) -> Iterator[None]:
+        with Context(CAPTURING=1), self._switched(True):
+            yield
+
+    def left(self) -> contextlib.AbstractContextManager[None]:
+        """Plain tinygrad again, for a moment."""
+        return self._switched(False)
+
+    @contextlib.contextmanager
+    def _switched(self, on: bool) -> Iterator[None]:
+        was_on = bool(capturing)
+        self._switch(on)
+        try:
+            yield
+        finally:
+            self._switch(was_on)
+
+    def _switch(self, on: bool) -> None:
+        capturing[:] = [self._listener] if on else []
+        for (owner, name), value in (self._ours if on else self._theirs).items():
+            if value is not _INHERITED:
+                setattr(owner, name, value)
+            elif name in vars(owner):
+                delattr(owner, name)
+
+    def _canonicalize(self, original: Callable[..., str], devices: object, name: str | None) -> str:
+        name = original(devices, name)
+        if name.startswith(HOST_DEVICES):
+            return name
+        return device_name(self._target.device, device_number(name))
+
+    def _open_device(self, original: Callable[..., Any], devices: _Device, name: str) -> Any:
+        """A model may ask its device which types it has, or wait for it."""
+        if (name := devices.canonicalize(name)).startswith(HOST_DEVICES):
+            return original(devices, name)
+        renderer, arch = self._target.renderer(), self._target.arch
+        return SimpleNamespace(device=name, arch=arch, renderer=renderer, synchronize=lambda: None)
+
+    def _read_tensor(self, original: Callable[..., Buffer], tensor: Tensor) -> Buffer:
+        if is_on(tensor.uop, "DISK"):  # The function opened this file itself.
+            with self.left():
+                return original(tensor)
+        return self._listener.read_tensor(tensor)
+
+    def _move(self, original: Callable[..., Tensor], tensor: Tensor, op: Ops, arg: Any) -> Tensor:
+        moved = original(tensor, op, arg)
+        if op is Ops.SHRINK:
+            self._listener.note_slice(tensor.shape, arg)
+        elif op is Ops.PAD:  # The tensor is a slice of the result.
+            offsets = [offset for offset, _ in arg]
+            self._listener.note_slice(moved.shape, tuple(zip(offsets, tensor.shape, strict=True)))
+        return moved
+
+    def _unbind(self, original: Callable[..., Any], expression: UOp) -> Any:
+        caller = inspect.currentframe().f_back.f_back  # type: ignore[union-attr]
+        if not caller.f_globals.get("__name__", "").startswith("tinygrad."):  # type: ignore[union-attr]
+            self._listener.read_size(expression)
+        return original(expression)
+
+
+def _method(wrapper: Callable[..., Any], original: Callable[..., Any]) -> Callable[..., Any]:
+    def method(*positional: Any, **keywords: Any) -> Any:
+        return wrapper(original, *positional, **keywords)
+
+    return method
+
+
+def _call_plainly(_: object, jit: _TinyJit[Any], /, *positional: Any, **keywords: Any) -> Any:
+    if jit.fxn is None:
+        raise ExportError("a TinyJit that was loaded from a pickle has no function to export")
+    result = jit.fxn(*positional, **keywords)
+    if tensors := get_parameters(result):
+        Tensor.realize(*tensors)
+    return result

@@ -1,0 +1,93 @@
+"""tinygrad's variables, and the arithmetic on them, as a manifest's sizes and expressions."""
+
+from collections.abc import Container, Mapping
+
+from tinygrad import UOp, dtypes
+from tinygrad.uop import Ops
+
+from asmgen.aot import expressions
+from asmgen.aot.errors import ExportError
+from asmgen.aot.expressions import MAX_INTEGER, Bounds, Expression
+from asmgen.aot.manifest import Size
+
+_OPERATORS = {
+    **{Ops.ADD: "+", Ops.SUB: "-", Ops.MUL: "*", Ops.MAX: "max", Ops.WHERE: "?"},
+    **{Ops.FLOORDIV: "//", Ops.FLOORMOD: "%"},
+}
+_BOOL_OPERATORS = {Ops.AND: "min", Ops.MUL: "min", Ops.OR: "max", Ops.ADD: "max"}
+
+
+def size_of(variable: UOp) -> Size:
+    low, high = variable.vmin, variable.vmax
+    is_integer = dtypes.is_int(variable.dtype) and isinstance(low, int) and isinstance(high, int)
+    if not is_integer or not -MAX_INTEGER <= low <= high <= MAX_INTEGER:
+        raise ExportError(f"the variable {variable.expr} must have whole bounds of at most 53 bits")
+    return Size(variable.expr, int(low), int(high), variable.arg.multiple_of or 1)
+
+
+def bounds(expression: Expression, sizes: Mapping[str, Size]) -> Bounds:
+    ranges = {name: (size.minimum, size.maximum) for name, size in sizes.items()}
+    try:
+        return expressions.bounds(expression, ranges)
+    except ValueError as error:
+        raise ExportError(f"cannot export a size: {error}") from None
+
+
+def clamp(expression: Expression, most: int, sizes: Mapping[str, Size]) -> Expression:
+    """The same values, in a form that a loader can see to lie from 0 to `most`."""
+    low, high = bounds(expression, sizes)
+    expression = ("max", expression, 0) if low < 0 else expression
+    return ("min", expression, most) if high > most else expression
+
+
+def expression_of(value: UOp | int, fixed: Mapping[str, int] | None = None) -> Expression:
+    """`fixed` has the variables that stand for a number."""
+    if not isinstance(value, UOp):
+        return int(value)
+    if value.op is Ops.CONST:
+        return int(value.val)
+    if value.is_variable or value.op is Ops.PARAM:
+        return (fixed or {}).get(value.expr, value.expr)
+    if value.is_bound_var or (value.op is Ops.CAST and dtypes.is_int(value.dtype)):
+        return expression_of(value.src[0], fixed)
+    operands = [expression_of(each, fixed) for each in value.src]
+    if value.dtype == dtypes.bool and value.op in _BOOL_OPERATORS:
+        return (_BOOL_OPERATORS[value.op], *operands)
+    if value.op in _OPERATORS and not dtypes.is_float(value.dtype):
+        return (_OPERATORS[value.op], *operands)
+    return _rewrite(value, operands)
+
+
+def _rewrite(value: UOp, operands: list[Expression]) -> Expression:
+    """An operation that the manifest lacks, from those that it has."""
+    match value.op, operands:
+        case Ops.CAST, [number] if value.dtype == dtypes.bool:
+            return ("?", number, 1, 0)
+        case Ops.NEG, [number]:
+            return ("-", 0, number)
+        case Ops.XOR, [number, -1]:
+            return ("-", -1, number)
+        case Ops.CMPLT, [left, right]:
+            return ("<=", ("+", left, 1), right)
+        case Ops.CMPNE | Ops.CMPEQ, [left, right]:
+            return ("?", ("-", left, right), *((1, 0) if value.op is Ops.CMPNE else (0, 1)))
+        case Ops.SHL | Ops.SHR, [number, int(bits)]:
+            return ("*" if value.op is Ops.SHL else "//", number, 1 << bits)
+        case Ops.AND, [number, int(mask)] if mask >= 0 and not mask & (mask + 1):
+            return ("%", number, mask + 1)
+        case Ops.CDIV | Ops.CMOD, [left, right]:
+            name = "//" if value.op is Ops.CDIV else "%"
+            if value.src[0].vmin >= 0:
+                return (name, left, right)
+            negative = ("-", 0, (name, ("-", 0, left), right))
+            return ("?", ("<=", 0, left), (name, left, right), negative)
+    raise ExportError(f"cannot export the size {value.render()}, which uses {value.op.name}")
+
+
+def simplified(value: UOp | int, sizes: Container[str]) -> Expression:
+    """An expression from a tensor's graph, in which any variable but `sizes` is bound for good."""
+    if not isinstance(value, UOp):
+        return int(value)
+    bound = (uop.src for uop in value.toposort() if uop.is_bound_var)
+    fixed = {each.expr: store.src[1].val for each, store in bound if each.expr not in sizes}
+    return expression_of(value.ssimplify(), fixed)

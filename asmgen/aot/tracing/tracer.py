@@ -1,0 +1,327 @@
+"""Calls functions on placeholders, and records the kernels that tinygrad schedules for them.
+
+Needs: functions whose Python does the same at every call.
+Guarantees: no kernel of the model runs, and every tensor is as it was. A value that Python read is
+a constant. Whatever a call hands to the next goes through state, which is a tensor that existed
+before the trace and is written in it.
+
+That last point is checked. If the calls leave a tensor behind or change a Python object, all are
+made again, and must neither use what was left nor record anything different.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import sys
+import traceback
+from collections.abc import Iterator, Sequence
+from types import FrameType
+from typing import Any, NoReturn
+
+from tinygrad import Tensor, UOp
+from tinygrad.device import Buffer
+from tinygrad.engine.realize import get_call_arg_uops
+from tinygrad.uop import Ops
+from tinygrad.uop.ops import resolve
+
+from asmgen.aot.datatypes import TYPE_NAMES
+from asmgen.aot.errors import ExportError
+from asmgen.aot.expressions import Expression
+from asmgen.aot.signature import Entry, device_number
+from asmgen.aot.targets import ExportTarget
+from asmgen.aot.tracing import sizes
+from asmgen.aot.tracing.call import Call, NeedsBufferError
+from asmgen.aot.tracing.captures import Captures, Hints, Placeholder, describe, live_tensors
+from asmgen.aot.tracing.constants import Evaluator
+from asmgen.aot.tracing.environment import Environment
+from asmgen.aot.tracing.objects import Watch
+from asmgen.aot.tracing.recording import (
+    Area,
+    Capture,
+    Literal,
+    Recording,
+    Region,
+    Step,
+    steps_behind,
+    written_by,
+)
+
+# How tinygrad refuses to turn a symbolic size into a number.
+_SIZE_READ = ("eval failed to be a single number", "no data if shape is symbolic")
+_LIBRARIES = ("asmgen.aot.tracing", "tinygrad.tensor", "tinygrad.mixin", "tinygrad.uop")
+
+
+def trace(
+    entries: Sequence[Entry],
+    target: ExportTarget,
+    hints: Hints,
+    read_only: set[Tensor],
+    roots: list[object],
+) -> list[Recording]:
+    """`read_only` must not be written. `roots` lead to the objects that a call may change."""
+    while True:
+        with _random_generators(entries, hints):
+            tracer = _Tracer(target, hints, roots)
+            try:
+                recordings = tracer.run(entries, read_only)
+            except NeedsBufferError as error:
+                hints.mutable.update(error.tensors)
+                continue
+            finally:
+                tracer.tidy_up()
+        return recordings
+
+
+@contextlib.contextmanager
+def _random_generators(entries: Sequence[Entry], hints: Hints) -> Iterator[None]:
+    """Make sure of a generator for each device, so that its counter is captured like any state."""
+    saved = Tensor._seed, Tensor._device_seeds, Tensor._device_rng_counters
+    Tensor._device_seeds, Tensor._device_rng_counters = dict(saved[1]), dict(saved[2])
+    try:
+        placed = [each for entry in entries for each in entry.inputs.values()]
+        numbers = {device_number(each.device) for each in (*placed, *hints.names)}
+        for number in sorted({0, *numbers} - set(map(device_number, saved[1]))):
+            Tensor._next_counter(f"PYTHON:{number}" if number else "PYTHON", 0)
+        for device, seed in Tensor._device_seeds.items():
+            hints.names.setdefault(seed, "random.seed")
+            hints.names.setdefault(Tensor._device_rng_counters[device], "random.counter")
+        yield
+    finally:
+        Tensor._seed, Tensor._device_seeds, Tensor._device_rng_counters = saved
+
+
+class _Tracer:
+    def __init__(self, target: ExportTarget, hints: Hints, roots: list[object]) -> None:
+        self._target = target
+        self._environment = Environment(target, self)
+        self._watch = Watch(roots)
+        self._captures = Captures(target.device, hints)
+        self._known = set(live_tensors())
+        self._evaluator = Evaluator(target)
+        self._areas = dict(self._captures.areas)
+        self._makers: dict[Area, Recording] = {}
+        self._recording = Recording("")
+        self._bindings: dict[str, int] = {}  # The values that the sizes have during the call.
+        self._reads: dict[Capture, str] = {}  # Where Python read a value that came from each.
+        self._error: ExportError | None = None
+        self._succeeded = False
+
+    def run(self, entries: Sequence[Entry], read_only: set[Tensor]) -> list[Recording]:
+        self._captures.swap_in()
+        with self._environment.entered():
+            for generators in (Tensor._device_seeds, Tensor._device_rng_counters):
+                for tensor in reversed([generators.pop(name) for name in list(generators)]):
+                    generators[str(tensor.device)] = tensor
+            recordings = [self._call(entry) for entry in entries]
+            if self._watch.changed() or self._leftovers():
+                must_agree = self._watch.has_replaced_a_value()
+                must_agree |= self._captures.has_replaced_a_gradient()
+                for entry, first in zip(entries, recordings, strict=True):
+                    second = self._call(entry)
+                    if must_agree and _outline(first) != _outline(second):
+                        self._refuse_carried("does something else when it is called again")
+        self._check_state(recordings, read_only)
+        self._succeeded = True
+        return recordings
+
+    def _call(self, entry: Entry) -> Recording:
+        self._recording = Recording(entry.name)
+        call = Call(entry, self._recording, self._target.device, self._region)
+        self._bindings = call.bindings
+        try:
+            call.run(self._captures.stand_ins)
+        except (ValueError, AssertionError) as error:
+            if not str(error).startswith(_SIZE_READ):
+                raise
+            frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+            self._refuse_read("a symbolic size", _place(frames[-1]))
+        if self._error:
+            raise self._error  # The function caught it, and went on another way.
+        self._captures.swap_in()
+        return self._recording
+
+    def _check_state(self, recordings: list[Recording], read_only: set[Tensor]) -> None:
+        steps = [step for recording in recordings for step in recording.live_steps()]
+        written = written_by(steps)
+        for capture, place in self._reads.items():
+            if capture in written:
+                self._refuse_read(f"the mutable state {describe(capture)}", place)
+        for tensor in read_only:
+            if isinstance(area := self._captures.area_of(tensor), Capture) and area in written:
+                raise ExportError(
+                    f"the parameter {describe(area)} is written; declare it with asmgen.State"
+                )
+        used = {*self._reads, *(area for step in steps for area in step.areas)}
+        used.update(area for recording in recordings for area in recording.output_areas())
+        captures = (area for area in used if isinstance(area, Capture))
+        if tensors := self._captures.entangled(captures, written):
+            raise NeedsBufferError(tensors)
+
+    def tidy_up(self) -> None:
+        """Put everything back. A constant that stays in some cache gets its real value."""
+        self._captures.swap_out()
+        self._watch.take_back_tensors()
+        Tensor._device_seeds, Tensor._device_rng_counters = {}, {}
+        self._recording, self._error = Recording(""), None
+        for tensor in self._leftovers():
+            # After a failure the traceback keeps all manner of tensors, which are not worth it.
+            with contextlib.suppress(ExportError, RuntimeError):
+                if self._succeeded or not self._captures.areas.keys() & tensor.uop.toposort():
+                    self._give_value(tensor)
+
+    def _give_value(self, tensor: Tensor) -> None:
+        if all(isinstance(size, int) and size > 0 for size in tensor.shape):
+            with self._environment.entered():
+                data = bytes(self.read_tensor(tensor).as_memoryview())
+            stored = Tensor(data).bitcast(tensor.dtype)
+            tensor.uop = stored.reshape(tensor.shape).uop
+
+    def _leftovers(self) -> list[Tensor]:
+        def find() -> list[Tensor]:
+            return [t for t in live_tensors() if t not in self._known and t.device is not None]
+
+        if find():
+            gc.collect()
+        return find()
+
+    # What the environment calls.
+
+    def add_linear(self, linear: UOp, values: dict[str, int]) -> None:
+        fixed = {name: value for name, value in values.items() if name not in self._bindings}
+        for name, value in values.items():
+            if self._bindings.get(name, value) != value:
+                self._refuse(f"the variable {name} is an input, and is also bound to {value}")
+        for call in linear.src:
+            ast = call.src[0]
+            if ast.op not in (Ops.SINK, Ops.PROGRAM, Ops.COPY):
+                self._refuse(f"{ast.op.name} {ast.arg} cannot be exported")
+            regions = tuple(map(self._region, get_call_arg_uops(call)))
+            step = Step(None if ast.op is Ops.COPY else ast, regions, fixed)
+            for area in step.written:
+                if area in self._makers and self._makers[area] is not self._recording:
+                    self._refuse_carried("writes to a tensor that an earlier call made")
+                if isinstance(area, Literal):
+                    self._refuse("it writes to a file, or to a tensor on NPY or PYTHON")
+            self._recording.steps.append(step)
+
+    def read_tensor(self, tensor: Tensor) -> Buffer:
+        dense = tensor.clone() if tensor.device is None else tensor.contiguous()
+        region = self._region(dense.realize().uop)
+        place = _place(sys._getframe())
+        if cause := self._variation(self._recording, region.area):
+            self._refuse_read(cause, place)
+        data = self._evaluate(self._recording, region, place)
+        return Buffer("PYTHON", len(data) // dense.dtype.itemsize, dense.dtype, opaque=data)
+
+    def read_size(self, expression: UOp) -> None:
+        for variable in expression.variables():
+            if variable.expr in self._bindings:
+                self._refuse_read(f"the size {variable.expr}", _place(sys._getframe()))
+
+    def note_slice(self, shape: tuple[Any, ...], ranges: tuple[tuple[Any, Any], ...]) -> None:
+        """tinygrad lets a slice pass if it can fit, so a call must check that it does."""
+        recording = self._recording
+        for size, (offset, length) in zip(shape, ranges, strict=True):
+            for less, more in ((0, offset), (0, length), (offset + length, size)):
+                if isinstance(holds := less <= more, UOp) and not resolve(holds, False):
+                    condition = ("<=", self._expression(less), self._expression(more))
+                    is_new = condition not in recording.conditions
+                    if is_new and sizes.bounds(condition, recording.sizes)[0] == 0:
+                        recording.conditions.append(condition)
+
+    def _expression(self, value: UOp | int) -> Expression:
+        return sizes.simplified(value, self._bindings)
+
+    # Memory.
+
+    def _region(self, view: UOp) -> Region:
+        """Where a dense view of a buffer lies."""
+        if not isinstance(view.device, str):
+            self._refuse("a sharded tensor cannot be exported; place whole tensors with .to()")
+        root, buffer = view.buf_uop, view.buffer
+        assert isinstance(buffer, Buffer)
+        if root not in self._areas and (root.is_realized or view.device.startswith("DISK")):
+            data = bytes(buffer.ensure_allocated().as_memoryview())
+            return Region(Literal(len(data), 0, data, TYPE_NAMES[view.dtype]), 0, len(data))
+        if root not in self._areas:
+            Placeholder.stand_behind(root)
+            self._areas[root] = Area(root.nbytes(), device_number(root.device))
+            self._makers[self._areas[root]] = self._recording
+        area = self._areas[root]
+        maker = self._makers.get(area, self._recording)
+        if maker is not self._recording and not isinstance(area, Literal):
+            area = self._areas[root] = self._freeze(area, maker, TYPE_NAMES[root.dtype])
+        return Region(area, buffer.offset, buffer.nbytes)
+
+    def _freeze(self, area: Area, maker: Recording, dtype: str) -> Literal:
+        """An earlier call left this behind, which does no harm if it is a constant."""
+        if cause := self._variation(maker, area):
+            self._refuse_carried(f"uses a tensor that an earlier call made from {cause}")
+        place = f"a tensor that {maker.name} keeps for later calls"
+        data = bytes(self._evaluate(maker, Region(area, 0, area.size), place))
+        literal = Literal(area.size, area.device, data, dtype)
+        self._makers[literal] = maker
+        return literal
+
+    def _variation(self, recording: Recording, area: Area) -> str | None:
+        """What can make the area's value differ between calls, as far as is known yet."""
+        steps, inputs = steps_behind(recording.steps, [area]), recording.input_areas()
+        written = written_by(recording.steps)
+        for source in (area, *(each for step in steps for each in step.areas)):
+            if source in inputs:
+                return f"the input {inputs[source]!r}"
+            if isinstance(source, Capture) and source in written:
+                return f"the mutable state {describe(source)}"
+        variables = (each.expr for step in steps if step.kernel for each in step.kernel.variables())
+        return next((f"the size {name}" for name in variables if name in recording.sizes), None)
+
+    def _evaluate(self, recording: Recording, region: Region, place: str) -> memoryview:
+        steps = steps_behind(recording.steps, [region.area])
+        for area in (region.area, *(each for step in steps for each in step.areas)):
+            if isinstance(area, Capture):
+                self._reads.setdefault(area, place)
+        with self._environment.left():
+            return self._evaluator.evaluate(steps, region)
+
+    # Errors.
+
+    def _refuse(self, cause: str) -> NoReturn:
+        self._error = ExportError(f"cannot export {self._recording.name}: {cause}")
+        raise self._error
+
+    def _refuse_read(self, cause: str, place: str) -> NoReturn:
+        self._error = ExportError(
+            f"Python reads a value that depends on {cause}, so an export would freeze it. "
+            f"Keep the value in a tensor, and choose with Tensor.where. The read is in {place}"
+        )
+        raise self._error
+
+    def _refuse_carried(self, cause: str) -> NoReturn:
+        changed = ", ".join(self._watch.changed()[:8]) or "a cache, or a tensor's .grad"
+        self._refuse(
+            f"it {cause} (the calls changed {changed}). Only state lasts from call to call: "
+            "create its tensors before the export, and update them with .assign()"
+        )
+
+
+def _place(frame: FrameType | None) -> str:
+    """The innermost line of the model's own code."""
+    while frame and frame.f_back and frame.f_globals.get("__name__", "").startswith(_LIBRARIES):
+        frame = frame.f_back
+    (line,) = traceback.extract_stack(frame, limit=1)
+    return f"{line.name}, at {line.filename}:{line.lineno}" + (f": {line.line}" * bool(line.line))
+
+
+def _outline(recording: Recording) -> list[object]:
+    """Two calls with the same outline do the same."""
+    numbers: dict[Area, int] = {area: n for n, area in enumerate(recording.input_areas())}
+
+    def outline(region: Region) -> object:
+        area = region.area
+        if isinstance(area, Capture | Literal):
+            return area.data if isinstance(area, Literal) else area, region.offset
+        return numbers.setdefault(area, len(numbers)), region.offset
+
+    steps = [(s.kernel, s.fixed, [*map(outline, s.regions)]) for s in recording.live_steps()]
+    return [*steps, *((v.shape, v.region and outline(v.region)) for v in recording.outputs)]

@@ -1,0 +1,88 @@
+"""The bytes of tensors that exist outside a trace."""
+
+import os
+import shutil
+from collections.abc import Sequence
+
+from tinygrad import Device, Tensor, UOp
+from tinygrad.device import Buffer
+from tinygrad.dtype import strong_dtype
+from tinygrad.helpers import all_int
+from tinygrad.uop import GroupOp, Ops
+
+from asmgen.aot.errors import ExportError
+from asmgen.aot.targets import ExportTarget
+
+# These hold data but run no kernels.
+_STORES = ("DISK", "TINYFS", "NPY")
+HOST_DEVICES = (*_STORES, "PYTHON")
+
+
+def is_on(uop: UOp, kinds: str | tuple[str, ...]) -> bool:
+    return isinstance(uop.device, str) and uop.device.startswith(kinds)
+
+
+def tensor_of(uop: UOp) -> Tensor:
+    """`Tensor(uop)`, which would open the default device for a constant."""
+    return Tensor(0, device="PYTHON")._apply_uop(lambda _: uop)
+
+
+def buffers_of(tensors: Sequence[Tensor], target: ExportTarget) -> list[Buffer]:
+    """A dense buffer with the value of each tensor.
+
+    Data that is only waiting to be copied is read where it lies. Other lazy tensors are realized
+    for good, and at once: a lazy random tensor has no fixed value until it is.
+    """
+    if not all(all_int(tensor.shape) for tensor in tensors):
+        raise ExportError("the function captures a tensor of symbolic shape; make it an input")
+    stored = [_stored(tensor.uop) for tensor in tensors]
+    lazy = [_runnable(each) for each, found in zip(tensors, stored, strict=True) if found is None]
+    if lazy:
+        if target.backend and shutil.which(os.environ.get("CC", "clang")) is None:
+            Device[target.device]  # The plugin then lends its simulator to the CPU device.
+        Tensor.realize(*lazy)
+    computed = (tensor._buffer() for tensor in lazy)
+    return [next(computed) if found is None else found for found in stored]
+
+
+def _stored(uop: UOp) -> Buffer | None:
+    """The buffer that holds the value already, perhaps on another device."""
+    while True:
+        if uop.op in (Ops.RESHAPE, Ops.CONTIGUOUS, Ops.DETACH, Ops.COPY):
+            uop = uop.src[0]
+        elif _is_whole_assignment(uop):
+            uop = uop.src[1].src[1]
+        else:
+            break
+    root = uop
+    while root.op in GroupOp.Movement or root.op is Ops.BITCAST:
+        root = root.src[0]
+    if root.op is not Ops.BUFFER or not isinstance(root.device, str):
+        return None
+    if uop is not root and uop.contiguous_view() is None:
+        return None
+    buffer = uop.buffer
+    assert isinstance(buffer, Buffer)
+    return buffer.ensure_allocated()
+
+
+def _is_whole_assignment(uop: UOp) -> bool:
+    if uop.op is not Ops.AFTER or len(uop.src) != 2 or uop.src[1].op is not Ops.STORE:
+        return False
+    return uop.src[1].src[0] is uop.src[0]
+
+
+def _runnable(tensor: Tensor) -> Tensor:
+    uop = _off_store(tensor.uop).cast(strong_dtype(tensor.dtype))
+    return tensor_of(uop.clone() if uop.device is None else uop.contiguous())
+
+
+def _off_store(uop: UOp) -> UOp:
+    """Move a computation on a file or on NumPy's memory to the default device."""
+    if not is_on(uop, _STORES):
+        return uop
+    if uop.op is Ops.COPY:
+        return _off_store(uop.src[0])
+    if _stored(uop) is not None:
+        return uop.copy_to_device(Device.DEFAULT)
+    return uop.replace(src=tuple(map(_off_store, uop.src)))
