@@ -44,9 +44,25 @@ class AssemblyLanguage(Machine):
         """The whole pipeline after lowering. A target may add to it."""
         return [
             *OPTIMISATIONS,
-            Pass("select instructions", lambda kernel, _: self.select(kernel), required=True),
-            Pass("allocate registers", allocate_registers, required=True, check=check_allocation),
-            Pass("remove idle moves", remove_idle_moves, check=None),
+            Pass(
+                "select instructions",
+                lambda kernel, _: self.select(kernel),
+                required=True,
+                summary="Replaces each operation with the target's own instructions.",
+            ),
+            Pass(
+                "allocate registers",
+                allocate_registers,
+                required=True,
+                check=check_allocation,
+                summary="Gives each value a real register, and spills those that do not fit.",
+            ),
+            Pass(
+                "remove idle moves",
+                remove_idle_moves,
+                check=None,
+                summary="Drops the moves that copy a register to itself.",
+            ),
         ]
 
     def _chosen_passes(self) -> list[Pass]:

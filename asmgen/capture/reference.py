@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from tinygrad.codegen import do_to_program
 from tinygrad.device import Compiler
+from tinygrad.dtype import DType, dtypes
 from tinygrad.helpers import Context, Target
 from tinygrad.renderer.cstyle import ClangRenderer
 from tinygrad.uop import Ops
@@ -22,6 +23,10 @@ class _HostRenderer(ClangRenderer):
     def __init__(self, target: Target) -> None:
         self.target = target
         self.compiler = Compiler()  # It leaves the text as it is, and so needs no clang.
+
+    def supported_dtypes(self) -> set[DType]:
+        # Before version 15, clang has no bfloat16 on x86. tinygrad then spells it with integers.
+        return super().supported_dtypes() - {dtypes.bfloat16}  # type: ignore[no-untyped-call]
 
 
 def reference_source(kernel: CapturedKernel) -> str | None:

@@ -20,6 +20,8 @@ from asmgen.errors import AsmgenError, ConfigurationError
 
 Program = str | os.PathLike[str] | Callable[..., object]
 
+_RUNNERS = ("asmgen", "runpy", "pkgutil", "importlib", "contextlib")
+
 
 class ScriptError(AsmgenError):
     """A script raised an exception, or left with a status other than 0."""
@@ -33,19 +35,26 @@ def run_program(program: str | Callable[..., object], arguments: Sequence[Any]) 
 
 
 def _run_script(script: str, arguments: list[str]) -> None:
+    threads = set(threading.enumerate())
+    with as_script(script, arguments) as path:
+        runpy.run_path(str(path), run_name="__main__")
+        for thread in set(threading.enumerate()) - threads:
+            if _will_end(thread):
+                thread.join()
+
+
+@contextlib.contextmanager
+def as_script(script: str, arguments: list[str]) -> Iterator[Path]:
+    """Set the process up as Python does for a script. Its failure becomes a `ScriptError`."""
     path = Path(script).absolute()
     if not path.exists():
         raise ConfigurationError(f"there is no script {script}")
-    threads = set(threading.enumerate())
     argv, search_path = sys.argv, sys.path[:]
     sys.argv = [script, *arguments]
     sys.path.insert(0, str(path.resolve().parent))
     try:
         with contextlib.chdir(os.getcwd()), _late_settings():
-            runpy.run_path(str(path), run_name="__main__")
-            for thread in set(threading.enumerate()) - threads:
-                if _will_end(thread):
-                    thread.join()
+            yield path
     except SystemExit as leaving:
         if leaving.code not in (None, 0):
             how = " with status" if isinstance(leaving.code, int) else ":"
@@ -67,7 +76,7 @@ def _will_end(thread: threading.Thread) -> bool:
 def _traceback(error: Exception) -> str:
     """What Python would have printed: the frames from the script's own on."""
     frames = error.__traceback__
-    while frames and frames.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
+    while frames and frames.tb_frame.f_globals.get("__name__", "").partition(".")[0] in _RUNNERS:
         frames = frames.tb_next
     return "".join(traceback.format_exception(type(error), error, frames)).rstrip()
 

@@ -85,7 +85,8 @@ class Trial:
                 raise HostError(f"{own[0].path}, as the C for {kernel.name}, {error}") from None
             host = theirs = None
             self.fields["reference"] = "none"
-            self.notes.append(f"Judged by its UOps alone, since the C {error}")
+            cause = " ".join(str(error).splitlines()[:2])
+            self.notes.append(f"Judged by its UOps alone, since the C {cause}")
 
         verdict = Judge(kernel, evaluation, inputs, ours, host, theirs, unedited).verdict()
         self.wrong = verdict.wrong

@@ -53,6 +53,7 @@ class Evaluation:
             is_fixed = low.storages[place] is high.storages[place]
             self.memories[slot] = Memory(data, data if is_fixed else high[at], dtype, size)
         self._has_aliases = len(inputs.storages) < len(inputs)
+        self._is_half_run = False
         self._writers: dict[int, Array] | None = None
         self._is_done = np.zeros(self.threads // self.team_size, bool)
 
@@ -79,8 +80,12 @@ class Evaluation:
             given = ready
 
     def _run(self, teams: Array) -> None:
+        if self._is_half_run:
+            raise UndecidedError("some threads could not be followed to their end")
         if len(teams):
+            self._is_half_run = True
             _Batch(self, teams, self.team_size).run(self.body, None)
+            self._is_half_run = False
             self._is_done[teams] = True
 
     def _teams(self, slot: int, elements: Array) -> Array | None:
