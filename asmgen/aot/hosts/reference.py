@@ -45,7 +45,7 @@ _OPERATORS = {
     **{Ops.AND: "&", Ops.OR: "|", Ops.XOR: "^", Ops.SHL: "<<", Ops.SHR: ">>"},
 }
 _BOOL_OPERATORS = _OPERATORS | {Ops.ADD: "|", Ops.MUL: "&", Ops.SUB: "^"}
-_FUNCTIONS = {Ops.SQRT: "__builtin_sqrt", Ops.TRUNC: "__builtin_trunc"}
+_FUNCTIONS = {Ops.SQRT: "__builtin_sqrt", Ops.TRUNC: "whole_part"}
 _CAN_OVERFLOW = (Ops.ADD, Ops.SUB, Ops.MUL, Ops.NEG, Ops.SHL)
 _SILENT = (Ops.NOOP, Ops.GROUP, Ops.CONST, Ops.SINK, Ops.BARRIER)
 # A longer expression gets a variable, which also bounds the nesting of brackets.

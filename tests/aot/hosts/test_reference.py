@@ -44,7 +44,7 @@ class Checks(Program):
         flags = ["-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-shared", "-fPIC"]
         # Undefined behaviour would be caught here, where the right answer may come by luck.
         flags += ["-fsanitize=undefined", "-fsanitize-undefined-trap-on-error"]
-        subprocess.run([compiler, *flags, "kernel.c", "-o", "kernel.so"], cwd=folder, check=True)
+        subprocess.run([compiler, *flags, "kernel.c", "-lm", "-okernel.so"], cwd=folder, check=True)
         addresses = [ctypes.c_void_p(array.ctypes.data) for array in self.arrays.values()]
         ctypes.CDLL(str(folder / "kernel.so")).program(*addresses)
         for output, (expected, op) in self.expected.items():
@@ -110,3 +110,15 @@ def test_small_floats_convert_and_compute_exactly(compiler, tmp_path):
     expected = np.float32([2**60 + 2**53, -(2**60)])
     checks.expect(expected, lambda x: cast(cast(x, dtypes.bfloat16), dtypes.float32), huge)
     checks.verify(compiler, tmp_path)
+
+
+def test_float_functions_and_constants(tmp_path):
+    checks = Checks()
+    for dtype in (np.float16, np.float32, np.float64):
+        x = np.append(edge_values(dtype), np.array([2**23 - 0.5, 0.5 - 2**52]).astype(dtype))
+        checks.expect(np.trunc(x), lambda x: alu(Ops.TRUNC, x), x)
+        checks.expect(np.sqrt(x), lambda x: alu(Ops.SQRT, x), x)
+        checks.expect(x != 0, lambda x: cast(x, dtypes.bool), x)
+        for number in edge_values(dtype):
+            checks.expect(x - number, lambda x, y=float(number): alu(Ops.SUB, x, y), x)
+    checks.verify("gcc", tmp_path)
