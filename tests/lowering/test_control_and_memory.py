@@ -227,3 +227,10 @@ def test_every_tensor_core():
 
 def test_tf32_only_where_it_is_allowed():
     assert all(core.dtype_in != dtypes.float32 for core in Device.default.renderer.tensor_cores)
+
+
+def test_a_kernel_with_nothing_to_do():
+    program = Program()
+    untouched = program.buffer(DATA[:3])
+    assert_array_equal(program.run()[untouched], DATA[:3])
+    assert Tensor.empty(0, 3).realize().sum(axis=1).realize().tolist() == []
