@@ -62,6 +62,9 @@ class VendorTools(Protocol):
     def inspect(self, binary: bytes) -> MachineCode:
         """Read what a renderer's compiler made, ours or the vendor's."""
 
+    def registers(self, binary: bytes) -> int:
+        """The same as `inspect(binary).registers`, in less time."""
+
     def occupancy(self, registers: int) -> Occupancy:
         """The occupancy of a kernel whose threads have this many registers. It needs no tool."""
 

@@ -57,7 +57,9 @@ def test_llvm_has_the_instructions_of_its_own_listing(chip):
 @pytest.mark.parametrize(("chip", "store"), [("sm_89", "STG"), ("gfx1100", "global_store")])
 def test_a_program_of_ours_is_inspected_and_given_to_the_vendor(chip, store):
     tools, program = tools_for(chip), to_program(row_sums(), our_renderer(chip))
-    assert store in tools.inspect(program.src[-1].arg).listing
+    code = tools.inspect(program.src[-1].arg)
+    assert store in code.listing
+    assert tools.registers(program.src[-1].arg) == code.registers
     assert store in compile_with_vendor(tools, program).code.listing
 
 

@@ -45,6 +45,9 @@ class AMDTools:
             occupancy=self.occupancy(registers),
         )
 
+    def registers(self, binary: bytes) -> int:
+        return read_code_object(binary).descriptor.vgprs
+
     def occupancy(self, registers: int) -> Occupancy:
         return Occupancy(self.chip.waves(registers), MAX_WAVES_PER_SIMD, "SIMD")
 
