@@ -89,6 +89,8 @@ class _Folder:
         self.addresses: dict[Operand, tuple[Operand, Sum]] = {}
         self.chains: dict[Hashable, Operand] = {}
         self.bases: set[tuple[Operand, int]] = set()
+        # The values at hand that are `low + high * radix`, by those three.
+        self.numerals: dict[tuple[Operand, Operand, int], Operand] = {}
 
     def run(self) -> None:
         builder = self.builder
@@ -111,6 +113,7 @@ class _Folder:
             elif op is ops.IF or op is ops.END_IF:
                 self.table.cross(instruction)
                 self.chains.clear()
+                self.numerals.clear()
             builder.append(instruction)
 
     def _sum(self, operand: Operand) -> Sum:
@@ -135,6 +138,10 @@ class _Folder:
             total = total.times(last.value if op is ops.MUL else 1 << last.value)
         if len(total.terms) <= _MOST_TERMS:
             self.sums[instruction.outputs[0]] = total
+        if len(total.terms) == 2 and not total.constant and instruction.outputs[0].type is I32:
+            (low, unit), (high, radix) = sorted(total.terms.items(), key=_size)
+            if unit == 1:
+                self.numerals.setdefault((low, high, radix), instruction.outputs[0])
 
     def _fold(self, instruction: AssemblyInstruction) -> None:
         address, access = instruction.inputs[0], instruction.access
@@ -202,6 +209,7 @@ class _Folder:
 
     def _link(self, pointer: Operand, terms: Terms) -> Operand:
         """`pointer + terms`, as one index and one scale."""
+        terms = self._join_digits(terms)
         scale = math.gcd(*terms.values())
         if scale > I32.high:
             scale = 1
@@ -213,7 +221,7 @@ class _Folder:
         # the way to it does no harm.
         type_ = I32 if pointer.type is I32 or I32.low <= low <= high <= I32.high else I64
         index = None
-        for operand, factor in sorted(terms.items(), key=lambda term: abs(term[1])):
+        for operand, factor in sorted(terms.items(), key=_size):
             if operand.type is not type_:
                 operand = self._place(ops.WIDEN if type_ is I64 else ops.NARROW, type_, operand)
             if factor != 1:
@@ -223,6 +231,27 @@ class _Folder:
         return self._place(
             ops.ADDRESS, pointer.type, pointer, index, self.kernel.constant(I32, scale)
         )
+
+    def _join_digits(self, terms: Terms) -> Terms:
+        """Make `a * (low + high * radix)` of two terms, where `low` is a digit in that radix.
+
+        That takes no more instructions. And such a sum, as a thread's place along one axis of a
+        tensor is, tends to recur in other addresses and in guards.
+        """
+        joined, waiting = {}, dict(sorted(terms.items(), key=_size))
+        while waiting:
+            low = next(iter(waiting))
+            factor, radix = waiting.pop(low), low.high + 1
+            high = next((each for each in waiting if waiting[each] == factor * radix), None)
+            if high is None or not _are_digits(low, high):
+                joined[low] = factor
+                continue
+            del waiting[high]
+            numeral = self.numerals.get((low, high, radix))
+            if numeral is None:
+                numeral = self._place(ops.ADD, I32, self._place(ops.MUL, I32, high, radix), low)
+            waiting = {numeral: factor, **waiting}
+        return joined
 
     def _place(self, op: Opcode, type_: Type, *inputs: Operand | int) -> Operand:
         """The result of an instruction that is put as far out as it can go, unless it is there."""
@@ -235,6 +264,17 @@ class _Folder:
         if first is instruction:
             self.builder.place(instruction)
         return first.outputs[0]
+
+
+def _size(term: tuple[Operand, int]) -> int:
+    return abs(term[1])
+
+
+def _are_digits(low: Operand, high: Operand) -> bool:
+    """Whether both count from 0, and make a number that even a 24-bit multiplier takes."""
+    if low.type is not I32 or high.type is not I32 or low.low or high.low:
+        return False
+    return (low.high + 1) * (high.high + 1) <= 1 << 23
 
 
 def _bounds(terms: Terms) -> tuple[int, int]:

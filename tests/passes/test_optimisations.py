@@ -211,3 +211,13 @@ def test_narrow_integers_are_loaded_in_whole_words(dtype):
     assert operations(program).count("read") == 3
     results = program.run()
     assert_array_equal(np.transpose([results[each] for each in outputs]), rows[:, columns])
+
+
+def test_addresses_share_a_threads_place():
+    program = Program(8, 4)
+    data = program.buffer(DATA)
+    first, second = (program.load(data, alu(Ops.MUL, program.place, step)) for step in (3, 5))
+    output = program.output(alu(Ops.XOR, first, second))
+    indices = re.findall(r"address %?\d+, (%\d+)", program.stage("fuse"))
+    assert indices == indices[:1] * 3
+    assert_array_equal(program.run()[output], DATA[:96:3] ^ DATA[:160:5])
