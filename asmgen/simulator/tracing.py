@@ -207,7 +207,7 @@ class _Reader:
         self.quote = functools.cache(quote)
         self.present = (1 << lanes) - 1
         self.steps = [Step(0, None, "", self.present, (), ())]
-        self.addresses: list[int] = []
+        self.addresses = np.zeros(lanes, np.uint64)
 
     def read(self, entry: Entry) -> None:
         if entry.starts_step:
@@ -218,7 +218,7 @@ class _Reader:
         (bits, meaning), step = self.notes[entry.tag], self.steps[-1]
         values = self._values(entry, bits)
         if meaning is None:
-            self.addresses = values
+            self.addresses = np.array(values, np.uint64)
         elif isinstance(meaning, _Element):
             transfers = tuple(self._transfers(meaning, bits, values, entry.mask))
             self.steps[-1] = step._replace(transfers=step.transfers + transfers)
@@ -240,15 +240,18 @@ class _Reader:
     ) -> Iterator[Transfer]:
         """One for each buffer that the lanes reach. The arguments lie in none."""
         is_store, space, start = element
-        addresses = [(address + start) % 2**64 for address in self.addresses]
-        areas = enumerate(self.extents) if space is Space.GLOBAL else [(None, (0, 2**64))]
+        addresses = self.addresses + np.uint64(start % 2**64)
+        areas = enumerate(self.extents) if space is Space.GLOBAL else [(None, (0, 2**63))]
         for buffer, (base, size) in areas:
-            inside = sum((0 <= at - base < size) << lane for lane, at in enumerate(addresses))
-            if lanes := inside & mask:
-                offsets = _only([address - base for address in addresses], lanes)
-                yield Transfer(is_store, space.value, buffer, bits, offsets, _only(values, lanes))
+            offsets = addresses - np.uint64(base)
+            inside = np.packbits(offsets < size, bitorder="little").tobytes()
+            if lanes := mask & int.from_bytes(inside, "little"):
+                places = _only(offsets.tolist(), lanes)
+                yield Transfer(is_store, space.value, buffer, bits, places, _only(values, lanes))
                 mask &= ~lanes
 
 
 def _only(values: list[int], mask: int) -> Lanes:
+    if mask == (1 << len(values)) - 1:
+        return tuple(values)
     return tuple([value if mask >> lane & 1 else None for lane, value in enumerate(values)])

@@ -153,7 +153,8 @@ def test_a_warp_that_is_not_in_the_launch(text, options):
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 def test_an_endless_loop_is_stopped_at_its_line(text, ending):
-    saved = "\ufeff" + text.replace("// load", "//\tcharg\xe9 \u2028 \x85").replace("\n", ending)
+    commented = text.replace("// load", "/* ; */ //\tcharg\xe9 \u2028 \x85 /*")
+    saved = "\ufeff" + commented.replace("\n", ending)
     kernel, stopped = load(saved.rstrip()), f"may be endless\n  line {line_of(text, 'turn')}[:,]"
     with time_limit(0.05), pytest.raises(TimeLimitError, match=stopped):
         launch(kernel, [NUMBERS, NUMBERS * 0], 2, 40)

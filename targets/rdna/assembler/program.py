@@ -4,6 +4,7 @@ One walk over the lines encodes the instructions. A branch has a fixed size, so 
 filled in afterwards. A text holds one kernel, and no data but its descriptor.
 """
 
+import re
 import struct
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -23,6 +24,7 @@ MAX_CODE_BYTES = 16 << 20
 MAX_INSTRUCTION_CHARACTERS = 1000
 _MOST_QUOTED_CHARACTERS = 200
 
+_COMMENT = re.compile(r"(?:;|//)[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _BRANCHES = ("s_branch", "s_cbranch", "s_call")
 # The kernel and its descriptor are the only symbols, and are always exported.
 _IGNORED = {".globl", ".global", ".protected", ".type", ".ident", ".file", ".addrsig"}
@@ -41,13 +43,19 @@ def assemble(text: str) -> bytes:
         line = text.count("\n", 0, MAX_TEXT_CHARACTERS) + 1
         raise CompileError(f"line {line}: the text goes past {MAX_TEXT_CHARACTERS} characters")
     lines = text.split("\n")
-    program = _Program(lines)
+    program = _Program(_COMMENT.sub(_blank, text).split("\n") if "/*" in text else lines)
     try:
         return program.assemble()
     except CompileError as error:
         quoted = lines[program.line - 1].strip()[:_MOST_QUOTED_CHARACTERS]
         rule = str(error)[: 4 * _MOST_QUOTED_CHARACTERS]
         raise CompileError(f"line {program.line}: {rule}\n    {quoted}".rstrip()) from None
+
+
+def _blank(comment: re.Match[str]) -> str:
+    """A comment's line ends. One that is never closed stays, and is an error on its line."""
+    is_open = comment[0].startswith("/*") and not comment[0][2:].endswith("*/")
+    return comment[0] if is_open else " " + "\n" * comment[0].count("\n")
 
 
 class _Program:

@@ -4,6 +4,7 @@ The image is laid out as tinygrad's loader does it: a section that has an addres
 others follow in order, and the descriptor is the start of `.rodata`.
 """
 
+import functools
 import struct
 from dataclasses import dataclass
 from typing import Any
@@ -36,6 +37,8 @@ _CHIP_NUMBERS = {
     0x48: "gfx1200",
     0x4E: "gfx1201",
 }
+# The rule checker, the simulator and a listing often read one kernel in a row.
+_decode_again = functools.lru_cache(maxsize=1)(decode)
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ class CodeObject:
         return int.from_bytes(self.lines[offset : offset + 4], "little")
 
     def instructions(self) -> list[Instruction]:
-        return decode(self.code, self.chip.generation, self.entry)
+        return list(_decode_again(self.code, self.chip.generation, self.entry))
 
 
 @dataclass

@@ -1,0 +1,19 @@
+"""A kernel that is compiled as calls gives what it does as one function."""
+
+import numpy as np
+import pytest
+from tinygrad import Tensor
+from tinygrad.engine.realize import runtime_cache
+
+from asmgen import cache
+from asmgen.simulator import outlining
+
+
+@pytest.mark.parametrize("shape", [(3, 700), (37, 5)], ids=["barriers", "masks"])
+def test_long_kernels(each_target, monkeypatch, shape):
+    monkeypatch.setattr(outlining, "_MOST_INLINE_STATEMENTS", 0)
+    numbers = np.random.default_rng(0).integers(-99, 99, shape, np.int32)
+    runtime_cache.clear()
+    with cache.suspended():
+        sums = (Tensor(numbers).pad((1, 3), value=2) * 3).maximum(-50).sum(1).numpy()
+    assert sums.tolist() == (np.maximum(numbers * 3, -50).sum(1) + 4 * 6).tolist()
