@@ -33,7 +33,7 @@ _ROOM_TO_REMAKE = 4
 
 def allocate_registers(kernel: Kernel, machine: Machine) -> None:
     insert_copies(kernel, machine)
-    spiller = Spiller(kernel, machine)
+    spiller = Spiller(kernel)
     bundles = _fit(kernel, machine, spiller)
     if remade := _constants_in_the_way(kernel, machine, spiller, bundles):
         spiller.spill(remade)

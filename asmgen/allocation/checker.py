@@ -3,12 +3,13 @@
 It runs the stream symbolically, noting which virtual register each real one holds. A read is right
 if the real register holds the virtual one that the instruction names. After an `if`, a real
 register holds something only if both paths agree. What a loop reads from above must be there again
-when the loop goes round.
+when the loop goes round. A spill slot is followed like a real register.
 """
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from asmgen.allocation.spilling import Slot
 from asmgen.errors import VerificationError
 from asmgen.ir import AssemblyInstruction, Kernel, Register, ops
 from asmgen.machine import Machine
@@ -57,19 +58,22 @@ def check_allocation(kernel: Kernel, machine: Machine) -> None:
         return content.since
 
     for position, instruction in enumerate(kernel.instructions):
-        for operand in instruction.operands:
-            if isinstance(operand, Register):
-                place = place_of(operand, instruction)
-                since = expect(place, operand, instruction, "")
-                for loop in loops:
-                    if since < loop.start:
-                        loop.incoming.setdefault(place, (operand, instruction))
-        for output in instruction.outputs:
-            place = place_of(output, instruction)
-            if instruction.op.early_clobber and any(
-                isinstance(each, Register) and place_of(each, instruction) == place
-                for each in instruction.operands
-            ):
+        reads = [
+            (place_of(each, instruction), each)
+            for each in instruction.operands
+            if isinstance(each, Register)
+        ]
+        writes = [(place_of(each, instruction), each) for each in instruction.outputs]
+        if isinstance(slot := instruction.detail, Slot):
+            place = f"{machine.register_file(slot.owner).name}-slot ", slot
+            (reads if instruction.op is ops.RELOAD else writes).append((place, slot.owner))
+        for place, operand in reads:
+            since = expect(place, operand, instruction, "")
+            for loop in loops:
+                if since < loop.start:
+                    loop.incoming.setdefault(place, (operand, instruction))
+        for place, output in writes:
+            if instruction.op.early_clobber and any(read == place for read, _ in reads):
                 raise VerificationError(f"`{instruction}` writes {output} over an input, too early")
             for conditional in conditionals:
                 conditional.before.setdefault(place, contents.get(place, _Content()))

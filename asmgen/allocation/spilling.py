@@ -27,7 +27,6 @@ from asmgen.ir import (
     VectorRegister,
     ops,
 )
-from asmgen.machine import Machine
 
 # How many times more often the inside of a loop is taken to run than its outside.
 _LOOP_WEIGHT = 8.0
@@ -35,10 +34,15 @@ _LOOP_WEIGHT = 8.0
 _REMAKE_WEIGHT = 0.1
 
 
+class Slot(int):
+    """A slot's number. `owner` is a register of the cell that lives there, for the checker."""
+
+    owner: Register
+
+
 class Spiller:
-    def __init__(self, kernel: Kernel, machine: Machine) -> None:
+    def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
-        self.machine = machine
         # The short-lived registers that stand in for spilled ones. They are never spilled.
         self.temporaries: set[Operand] = set()
         self._costs: dict[Bundle, float] = {}
@@ -121,6 +125,8 @@ class Spiller:
                     home = counts.get(file, 0)
                     counts[file] = home + 1
                 heapq.heappush(busy[file], (cell.stretches[-1][1], home))
+                home = Slot(home)
+                home.owner = cell.registers[0]
             self._homes.update(dict.fromkeys(cell.registers, home))
 
     def _rewrite(self, instruction: AssemblyInstruction) -> list[AssemblyInstruction]:
@@ -172,15 +178,9 @@ class Spiller:
 
     def _is_idle(self, move: AssemblyInstruction) -> bool:
         """Whether a move sets a constant that is made again anyway, or stays within one slot."""
-        (target,), (source,) = move.outputs, move.inputs
-        home = self._homes.get(target)
-        if isinstance(home, Constant):
-            return True
-        return (
-            isinstance(source, Register)
-            and home is not None
-            and home == self._homes.get(source)
-            and self.machine.register_file(source) is self.machine.register_file(target)
+        home = self._homes.get(move.outputs[0])
+        return isinstance(home, Constant) or (
+            home is not None and home is self._homes.get(move.inputs[0])
         )
 
     def _runs(self, operands: tuple[Operand, ...]) -> Iterator[tuple[Operand, ...]]:

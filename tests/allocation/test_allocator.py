@@ -4,6 +4,7 @@ import pytest
 
 from asmgen.allocation import allocate_registers, remove_idle_moves
 from asmgen.allocation.checker import check_allocation
+from asmgen.allocation.spilling import Slot
 from asmgen.errors import VerificationError
 from asmgen.ir import BOOL, I32, AssemblyInstruction, Kernel, Opcode, VectorRegister, ops
 from asmgen.machine import Machine, RegisterFile
@@ -48,9 +49,9 @@ class Stream(Selector):
     def close_loop(self, label):
         self.builder.mark(ops.END_LOOP, label, self.make(type_=BOOL))
 
-    def allocate(self):
+    def allocate(self, machine=None):
         self.builder.finish()
-        allocate_registers(self.kernel, Toy())
+        allocate_registers(self.kernel, machine or Toy())
         check_allocation(self.kernel, Toy())
         return self.kernel.register_counts["r"]
 
@@ -167,3 +168,41 @@ def test_the_checker_catches_a_scattered_vector():
     parts[0].number, parts[1].number = parts[1].number, parts[0].number
     with pytest.raises(VerificationError, match="not in a row"):
         check_allocation(stream.kernel, Toy())
+
+
+def test_a_wish_for_one_number_is_granted_unless_both_are_alive():
+    stream = Stream()
+    lowest, addend, kept = stream.make(), stream.make(), stream.make()
+    total = stream.make(lowest, addend)
+    other = stream.make(kept)
+    stream.use(total, other, kept)
+    stream.kernel.affinities += [(total, addend), (other, kept)]
+    stream.allocate()
+    assert total.number == addend.number and other.number != kept.number
+
+
+class Small(Toy):
+    def register_limit(self, kernel, file):
+        return 4
+
+
+@pytest.mark.parametrize(("machine", "numbers"), [(Toy(), [0, 2, 4, 1]), (Small(), [0, 2, 1, 3])])
+def test_parities_are_granted_as_far_as_the_limit_allows(machine, numbers):
+    stream = Stream()
+    stream.use(*(values := [stream.make() for _ in range(4)]))
+    stream.kernel.parities = {value: (7, value is values[-1]) for value in values}
+    stream.allocate(machine)
+    assert [value.number for value in values] == numbers
+
+
+def test_the_checker_follows_spill_slots():
+    stream = Stream()
+    for value in [stream.make() for _ in range(7)]:
+        stream.use(value)
+    stream.allocate(Small())
+    first, second, *_ = (each for each in stream.kernel.instructions if each.op is ops.SPILL)
+    wrong = Slot(first.detail)
+    wrong.owner = second.detail.owner
+    second.detail = wrong
+    with pytest.raises(VerificationError, match="r-slot"):
+        check_allocation(stream.kernel, Small())

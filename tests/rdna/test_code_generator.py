@@ -70,16 +70,22 @@ def test_what_a_wave_shares_stays_in_scalar_registers():
     assert_array_equal(program.run()[output], (sums[:, None] + np.arange(32)).reshape(-1))
 
 
-def two_loads():
+def two_loads(work=20):
     program, x, y = over(DATA[:32], DATA[32:64])
-    output = program.output(alu(Ops.SUB, alu(Ops.MAX, x, 500), y))
-    assert_array_equal(program.run()[output], np.maximum(DATA[:32], 500) - DATA[32:64])
+    for _ in range(work):
+        x = program.add(alu(Ops.MUL, x, x))
+    output = program.output(alu(Ops.SUB, x, y))
+    assert_same(program.run()[output], evaluate(program)[output])
     pattern = r"global_load|vmcnt\(\d+|loadcnt +\d+"
     return [re.sub(r"\D+(?=\d)", "", found) for found in re.findall(pattern, text_of(program))]
 
 
 def test_waits_let_later_loads_stay_in_flight():
     assert two_loads() == ["global_load", "global_load", "1", "0"]
+
+
+def test_one_wait_serves_loads_that_are_needed_together():
+    assert two_loads(work=2) == ["global_load", "global_load", "0"]
 
 
 def test_the_switch_waits_for_everything(monkeypatch):

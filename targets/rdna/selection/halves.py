@@ -12,10 +12,11 @@ the halves of one word:
 A mixed multiply-add widens the halves that it reads, so their conversions cost nothing.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from itertools import product
+from typing import NamedTuple
 
-from asmgen.ir import F16, F32, AssemblyInstruction, Constant, Operand, ops
+from asmgen.ir import F16, F32, AssemblyInstruction, Constant, Kernel, Operand, ops
 from asmgen_targets.rdna.selection.emitter import Emitter, Source, Words
 from asmgen_targets.rdna.selection.integers import binary, shift
 from asmgen_targets.rdna.selection.modifiers import Modified, float_source, modified
@@ -27,6 +28,19 @@ _PACKED = {
     ops.MAD: "v_pk_fma_f16",
     ops.MAX: "v_pk_maximum_f16",
 }
+# How many operations up from a store a join may move.
+_DEEPEST = 16
+# Makes one word of the low halves of two.
+Join = Callable[[Operand, Operand], Operand]
+
+
+class _Term(NamedTuple):
+    """An input of a packed instruction, and which half of it each of the two operations takes."""
+
+    word: Operand
+    low_takes_upper: bool
+    high_takes_upper: bool
+    is_negated: bool
 
 
 def _bit_list(name: str, bits: Sequence[bool], default: bool = False) -> str:
@@ -44,16 +58,19 @@ class Halves:
         self.places: dict[Operand, tuple[Operand, bool, Operand]] = {}
         # The operations that could be packed and are not yet selected, by what they do and where.
         self.waiting: dict[Hashable, AssemblyInstruction] = {}
-        self.blocks: dict[AssemblyInstruction, int] = {}
-        self.has_conversions, block = False, 0
+        # A block is known by the marker that it follows. The selector keeps `block` up to date.
+        self.blocks: dict[AssemblyInstruction, AssemblyInstruction | Kernel] = {}
+        block: AssemblyInstruction | Kernel = emitter.kernel
+        self.block = block
+        self.has_conversions = False
         for instruction in emitter.kernel.instructions:
             if instruction.op in _PACKED and instruction.outputs[0].type is F16:
                 self.blocks[instruction] = block
                 self.waiting[self._key(instruction, _inputs(instruction))] = instruction
             elif instruction.op is ops.CONVERT:
                 self.has_conversions = True
-            elif not instruction.outputs and instruction.op is not ops.STORE:
-                block += 1
+            elif instruction.op in ops.OPENERS or instruction.op in ops.CLOSERS:
+                block = instruction
 
     def split(self, word: Operand, low: Operand, high: Operand) -> None:
         """Note that two values are the halves of `word`. If nobody needs them apart, this dies."""
@@ -81,7 +98,10 @@ class Halves:
         """The register that holds a half, or the constant that it is."""
         if isinstance(value, Constant):
             return value
-        return self.places[value][0] if value in self.places else self.emitter.word(value)
+        if value in self.places:
+            return self.places[value][0]
+        # A word that is a constant would be read as another type here.
+        return self.emitter.in_register(self.emitter.word(value))
 
     def _packed(self, instruction: AssemblyInstruction) -> Words | None:
         inputs = _inputs(instruction)
@@ -100,19 +120,54 @@ class Halves:
         # Results lie as the inputs did, so that a store finds them in order.
         if not next((is_low[at] for at, each in enumerate(lows) if each != highs[at]), True):
             lows, highs, halves = highs, lows, halves[::-1]
-        signs = [each.is_negated for each in inputs]
-        (word,) = self.emitter.vector_alu(
-            _PACKED[instruction.op],
-            *(Source((self._word(each.value),)) for each in inputs),
-            modifiers=_bit_list("op_sel", [self._is_upper(each.value) for each in lows])
-            + _bit_list("op_sel_hi", [self._is_upper(each.value) for each in highs], True)
-            + _bit_list("neg_lo", signs)
-            + _bit_list("neg_hi", signs),
-        )
+        terms = [self._term(*pair) for pair in zip(lows, highs, strict=True)]
+        word = self._emit_packed(instruction, terms)
         if partner is None:
             return (word,)
         self.split(word, *(each.outputs[0] for each in halves if each))
         return self.emitter.words(instruction.outputs[0])
+
+    def _term(self, low: Modified, high: Modified) -> _Term:
+        """Two halves of one word, or one half twice."""
+        uppers = self._is_upper(low.value), self._is_upper(high.value)
+        return _Term(self._word(low.value), *uppers, low.is_negated)
+
+    def _emit_packed(self, like: AssemblyInstruction, terms: list[_Term]) -> Operand:
+        words, lows, highs, signs = zip(*terms, strict=True)
+        modifiers = _bit_list("op_sel", lows) + _bit_list("op_sel_hi", highs, True)
+        modifiers += _bit_list("neg_lo", signs) + _bit_list("neg_hi", signs)
+        in_register = self.emitter.in_register
+        sources = (Source((x if x.type is F16 else in_register(x),)) for x in words)
+        return self.emitter.vector_alu(_PACKED[like.op], *sources, modifiers=modifiers)[0]
+
+    def pack(self, low: Operand, high: Operand, join: Join, depth: int = _DEEPEST) -> Operand:
+        """The word that has two halves. If one operation made both, its inputs are joined instead.
+
+        That needs no more joins so long as all its inputs but one lie together already.
+        """
+        first, second = low.definition, high.definition
+        if depth and first and second and self._are_alike(first, second):
+            pairs = list(zip(_inputs(first), _inputs(second), strict=True))
+            apart = [self._word(a.value) is not self._word(b.value) for a, b in pairs]
+            if sum(apart) <= 1 and all(a.form == b.form and not a.is_magnitude for a, b in pairs):
+                terms = [
+                    _Term(self.pack(a.value, b.value, join, depth - 1), False, True, a.is_negated)
+                    if is_apart
+                    else self._term(a, b)
+                    for (a, b), is_apart in zip(pairs, apart, strict=True)
+                ]
+                return self._emit_packed(first, terms)
+        return join(self.emitter.word(low), self.emitter.word(high))
+
+    def _are_alike(self, *both: AssemblyInstruction) -> bool:
+        """Whether one packed instruction could stand for both, here, and leave them dead."""
+        return all(
+            self.blocks.get(each) is self.block
+            and _PACKED[each.op] == _PACKED[both[0].op]
+            and self.emitter.uses[each.outputs[0]] == 1
+            and each.outputs[0] not in self.places
+            for each in both
+        )
 
     def _choices(self, each: Modified) -> tuple[Modified, ...]:
         """What a partner could have for this input: the other half of its word, or the same."""

@@ -51,7 +51,7 @@ class MemorySelector:
         self.original = emitter.kernel.instructions
         self.halves = halves
         self.fields = fields
-        # The loads of one half since the last branch, which could fill half of another register.
+        # The loads of one half since the last store or branch, which can still be done over.
         self.lone_loads: dict[Operand, AssemblyInstruction] = {}
 
     @cached_property
@@ -184,10 +184,13 @@ class MemorySelector:
     def _pack(self, values: Sequence[Operand]) -> list[Operand]:
         """`values` as words in memory's order: halves go two to a word."""
         emitter = self.emitter
-        words = [word for value in values for word in emitter.words(value)]
         if len(values) < 2 or values[0].type is not F16:
-            return words
-        return self._join(words, 16, _JOIN_HALVES)
+            return [word for value in values for word in emitter.words(value)]
+        pairs = zip(values[::2], values[1::2], strict=True)
+        return [self.halves.pack(low, high, self._join_halves) for low, high in pairs]
+
+    def _join_halves(self, low: Operand, high: Operand) -> Operand:
+        return self._join([low, high], 16, _JOIN_HALVES)[0]
 
     def _join(self, words: list[Operand], bits: int, selector: int) -> list[Operand]:
         emitter, mask = self.emitter, (1 << bits) - 1

@@ -47,9 +47,11 @@ class RDNASelector(Emitter):
             self.memory.load(instruction)
         elif op is ops.STORE:
             self.memory.store(instruction)
+            self.memory.lone_loads.clear()
         elif op is ops.MMA:
             self.memory.mma(instruction)
         elif op is ops.BARRIER:
+            self.memory.lone_loads.clear()
             self.builder.append(instruction)
         elif op in _STARTS:
             self.selected[outputs[0]] = self.start.select(instruction)
@@ -73,6 +75,7 @@ class RDNASelector(Emitter):
             self.selected[instruction.outputs[0]] = self.words(instruction.inputs[0])
             return
         self.memory.lone_loads.clear()
+        self.halves.block = instruction
         if op in ops.OPENERS:
             self.regions.append((self._save_exec(instruction), []))
         saved, phis = self.regions.pop() if op in ops.CLOSERS else (None, [])
