@@ -89,6 +89,8 @@ class _Folder:
         self.addresses: dict[Operand, tuple[Operand, Sum]] = {}
         self.chains: dict[Hashable, Operand] = {}
         self.bases: set[tuple[Operand, int]] = set()
+        # What each loop's counter is a multiple of.
+        self.steps: dict[Operand | None, int] = {}
         # The values at hand that are `low + high * radix`, by those three.
         self.numerals: dict[tuple[Operand, Operand, int], Operand] = {}
 
@@ -110,6 +112,8 @@ class _Folder:
                 self._fold(instruction)
                 if op.pure and self.table.reuse(builder, instruction):
                     continue
+            elif op is ops.LOOP:
+                self.steps[instruction.label.counter] = instruction.label.step
             elif op is ops.IF or op is ops.END_IF:
                 self.table.cross(instruction)
                 self.chains.clear()
@@ -175,9 +179,9 @@ class _Folder:
             else:
                 self.chains[key] = self._pair(base, constant - offset - bias, terms, bias)
         instruction.inputs = (self.chains[key], *instruction.inputs[1:])
-        instruction.detail = access._replace(
-            offset=offset, alignment=math.gcd(constant, *terms.values(), WIDEST_ACCESS)
-        )
+        strides = (factor * self.steps.get(operand, 1) for operand, factor in terms.items())
+        alignment = math.gcd(constant, *strides, WIDEST_ACCESS)
+        instruction.detail = access._replace(offset=offset, alignment=alignment)
 
     def _wants_own_base(self, base: Operand, distance: int) -> bool:
         """In a loop, a far constant is best added to the base, once, while registers last."""

@@ -46,12 +46,13 @@ def _choose_copies(label: Label, body: list[AssemblyInstruction], budget: int) -
     most = budget // max(_work(body), 1)
     if label.trips <= most:
         return label.trips
-    most = min(most, _MOST_COPIES)
+    largest = min(most, _MOST_COPIES)
     # Trips left over are copies too, so a smaller count that leaves none is often the better one.
-    for copies in range(most, most // 2, -1):
-        if copies + label.trips % copies <= most:
-            return copies
-    return max(most // 2, 1)
+    counts = range(largest, largest // 2, -1)
+    fitting = [copies for copies in counts if copies + label.trips % copies <= most]
+    # With a multiple of 4, neighbouring accesses stay aligned for a wide one on every trip.
+    aligned = [copies for copies in fitting if copies % 4 == 0 and copies >= 8]
+    return (*aligned, *fitting, max(largest // 2, 1))[0]
 
 
 def _work(body: list[AssemblyInstruction]) -> int:

@@ -221,3 +221,12 @@ def test_addresses_share_a_threads_place():
     indices = re.findall(r"address %?\d+, (%\d+)", program.stage("fuse"))
     assert indices == indices[:1] * 3
     assert_array_equal(program.run()[output], DATA[:96:3] ^ DATA[:160:5])
+
+
+@pytest.mark.parametrize(("first", "trips"), [(0, 250), (1, 251), (2, 1000)])
+def test_the_trips_of_an_unrolled_loop_share_wide_loads(first, trips):
+    program = Program()
+    data = program.buffer(DATA)
+    output = summing_loop(program, trips, lambda i: program.load(data, alu(Ops.ADD, i, first)))
+    assert loop_body(program).count("read") < loop_body(program).count("xor") / 2
+    assert program.run()[output] == np.bitwise_xor.reduce(DATA[first : first + trips])
