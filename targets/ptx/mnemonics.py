@@ -83,16 +83,19 @@ def storage(type_: Type) -> str:
 @cache
 def plain_mnemonic(op: Opcode, output: Type, source: Type) -> Mnemonic:
     """The one instruction that does `op` on inputs of type `source`."""
-    layout = None
+    layout, meaning = None, op.meaning
     if op is ops.CONVERT:
         template = "cvt.rn.f{out}.f{in}" if output.bits < source.bits else "cvt.f{out}.f{in}"
     elif op is ops.BITCAST:
         template = "mov.b{in}" if output.bits == source.bits else "cvt.u{out}.u{in}"
     elif op is ops.SELECT:
         template, layout = f"selp.{storage(output)}", "{0}, {2}, {3}, {1}"
+        meaning = "a if c is true, else b"
     elif op is ops.ROTATE:
         template, layout = "shf.l.wrap.b32", "{0}, {1}, {1}, {2}"
     else:
         template = (_FLOAT if source.is_float else _INTEGER)[op]
+        if not source.is_float:
+            meaning = meaning.partition(";")[0]  # What follows is about NaN.
     fields = {"out": output.bits, "in": source.bits, "bits": storage(source)}
-    return mnemonic(template.format_map(fields), op.meaning, layout)
+    return mnemonic(template.format_map(fields), meaning, layout)

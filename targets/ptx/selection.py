@@ -171,11 +171,12 @@ class PTXSelector(Selector):
             index = self.helper(plain_mnemonic(ops.NARROW, I32, I64), I32, index)
         if index.type is base.type:
             instruction.inputs = (index, scale, base)
-            self.become(instruction, f"mad.lo.s{base.type.bits}")
+            instruction.op = mnemonic(f"mad.lo.s{base.type.bits}", "an address: a * b + the base c")
         else:
             # ptxas makes one instruction of this pair, but up to three of a `mad.wide`.
             instruction.inputs = (base, self.helper(_MUL_WIDE, I64, index, scale))
-            self.become(instruction, "add.s64")
+            instruction.op = mnemonic("add.s64", "an address: the base a + the distance b")
+        self.builder.append(instruction)
 
     def barrier(self, instruction: AssemblyInstruction) -> None:
         self.become(instruction, "bar.sync", "0")
