@@ -39,7 +39,9 @@ def check_parser(case):
             parse(text)
         except CompileError as error:
             line = re.match(r"line (\d+): \S", str(error))
-            assert line and 1 <= int(line[1]) <= text.count("\n") + 1, f"{error}, for {changed}"
+            assert line and 1 <= int(line[1]) <= len(re.split(r"\r\n?|\n", text)), (
+                f"{error}, for {changed}"
+            )
         except Exception as error:
             error.add_note(f"the damaged lines: {changed!r:.500}")
             raise
