@@ -45,7 +45,7 @@ class Measure(NamedTuple):
     accessed_bytes: int
     round_trips: int
     load_waits: int
-    seconds: float | None  # None where anything was kept from another run.
+    seconds: float | None  # None unless it was compiled afresh.
 
 
 class Kernel(NamedTuple):
@@ -136,23 +136,26 @@ def _is_ours(renderer: Renderer) -> bool:
     return renderer.target.device in ("PTX", "RDNA")
 
 
-def compile_timed(renderer: Renderer, ast: UOp) -> Kernel:
-    """Do every step afresh, and time the steps from linearized UOps to machine code."""
-    chip, reader = renderer.target.arch, _reader(renderer.target.arch)
+def compile_timed(renderer: Renderer, ast: UOp, kept: Kept) -> Kernel:
+    """Lower and compile afresh, and time the way from linearized UOps to machine code.
+
+    Only the reading of that code may come from `kept`.
+    """
+    chip = renderer.target.arch
     start = _processor_seconds()
     uops = linearized(ast, renderer)
     # Rewrites of ours inside the front end cannot be timed apart, so they would cost us all of it.
     if not (_is_ours(renderer) and renderer.extra_matcher):
         start = _processor_seconds()
-    binary = reader.assemble(renderer.compiler.compile(renderer.render(uops)), chip)
+    binary = renderer.compiler.compile(renderer.render(uops))
+    _reader(chip).assemble(binary, chip)
     seconds = _processor_seconds() - start
-    code, launch = reader.disassemble(binary, chip), _launch(uops)
-    return Kernel(code, reader.run(code.rows, chip, launch.variables), launch, seconds)
+    return _read(binary, chip, _launch(uops), kept)._replace(seconds=seconds)
 
 
 def compile_untimed(renderer: Renderer, ast: UOp, kept: Kept) -> Kernel:
     """Do only the steps whose results are not in `kept`. Our own compiler always runs."""
-    chip, reader = renderer.target.arch, _reader(renderer.target.arch)
+    chip = renderer.target.arch
 
     def build() -> tuple[bytes, Launch]:
         if _is_ours(renderer) and renderer.extra_matcher:
@@ -164,6 +167,11 @@ def compile_untimed(renderer: Renderer, ast: UOp, kept: Kept) -> Kernel:
 
     key = ("built", ast.key, type(renderer), chip)
     binary, launch = build() if _is_ours(renderer) else kept.get(key, build)
+    return _read(binary, chip, launch, kept)
+
+
+def _read(binary: bytes, chip: str, launch: Launch, kept: Kept) -> Kernel:
+    reader = _reader(chip)
     code = kept.get(
         ("code", chip, binary), lambda: reader.disassemble(reader.assemble(binary, chip), chip)
     )

@@ -53,6 +53,11 @@ def _parser() -> argparse.ArgumentParser:
         help="reuse the UOps and the other compilers' code of earlier runs; nothing is timed then",
     )
     parser.add_argument(
+        "--recompile",
+        action="store_true",
+        help="with --keep: lower, compile and time afresh, and reuse only the counts of equal code",
+    )
+    parser.add_argument(
         "--device", help="tinygrad's device for timing, such as NV (default: CUDA or AMD)"
     )
     parser.add_argument(
@@ -63,7 +68,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def select(names: list[str], kept: Kept | None) -> dict[str, list[tuple[str, UOp]]]:
+def select(names: list[str], kept: Kept) -> dict[str, list[tuple[str, UOp]]]:
     """The kernels of each set that is named, and as one more group, those of the other names."""
     groups = {name: list(distinct_kernels(SETS[name], kept)) for name in names if name in SETS}
     programs = [program for members in SETS.values() for program in members]
@@ -79,26 +84,27 @@ def select(names: list[str], kept: Kept | None) -> dict[str, list[tuple[str, UOp
     return groups | ({"chosen": list(chosen.items())} if chosen else {})
 
 
-def _compile(name: str, renderer: Renderer, ast: UOp, kept: Kept | None) -> Kernel:
+def _compile(name: str, renderer: Renderer, ast: UOp, kept: Kept, timed: bool) -> Kernel:
     try:
-        return compile_untimed(renderer, ast, kept) if kept else compile_timed(renderer, ast)
+        return (compile_timed if timed else compile_untimed)(renderer, ast, kept)
     except (AsmgenError, UncountedError) as error:
         raise AsmgenError(f"{name} on {renderer.target}: {error}") from error
 
 
 def compare(
-    chip: str, kernels: list[tuple[str, UOp]], kept: Kept | None, listings: bool
+    chip: str, kernels: list[tuple[str, UOp]], kept: Kept, options: argparse.Namespace
 ) -> dict[str, Any]:
     """Print the table for one chip, and return its figures."""
     renderers, rows = back_ends(chip), {}
+    timed = options.recompile or not options.keep
     print(tables.heading(chip, list(renderers)))
     for name, ast in kernels:
         # Loading a compiler is not billed to the first kernel.
-        for _ in range(1 if rows or kept else 2):
-            built = {end: _compile(name, each, ast, kept) for end, each in renderers.items()}
+        for _ in range(2 if timed and not rows else 1):
+            built = {end: _compile(name, each, ast, kept, timed) for end, each in renderers.items()}
         rows[name] = {end: kernel.measure() for end, kernel in built.items()}
         print(tables.row(chip, name, rows[name]), flush=True)
-        for end, kernel in built.items() if listings else ():
+        for end, kernel in built.items() if options.listings else ():
             print(tables.listing(f"{name} by {end}", kernel))
     columns = {end: [row[end] for row in rows.values()] for end in renderers}
     summaries = {end: summarise(columns[end], next(iter(columns.values()))) for end in renderers}
@@ -130,9 +136,9 @@ def _run(options: argparse.Namespace) -> None:
     for path in filter(None, (options.json, options.chart)):
         if not path.parent.is_dir():
             raise AsmgenError(f"cannot write {path}: there is no folder {path.parent}")
-    kept = Kept(options.keep) if options.keep else None
+    kept = Kept(options.keep)
     if options.refresh_baseline:
-        baseline.refresh(chips, kept or Kept())
+        baseline.refresh(chips, kept)
         return
 
     gpu, reports = _open_gpu(options), []
@@ -142,7 +148,7 @@ def _run(options: argparse.Namespace) -> None:
             if gpu and gpu.chip == chip:
                 reports[-1]["times"] = gpu.compare(kernels)
             if chips:
-                reports[-1] |= compare(chip, kernels, kept, options.listings)
+                reports[-1] |= compare(chip, kernels, kept, options)
             if options.json:  # After each table, so that a run that is cut short leaves something.
                 options.json.write_text(json.dumps(reports, indent=1) + "\n", encoding="utf-8")
     if options.chart:

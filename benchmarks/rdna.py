@@ -185,7 +185,13 @@ def _compute(state: State, op: str, args: list[str]) -> None:
 
     if re.match("s_(and|or|xor)_", op):
         state["scc"] = result
-    elif re.match("s_addk?_(co_)?u32", op):
-        state["scc"] = attempt(lambda a, b: (a & MASK) + (b & MASK) > MASK, *x)
-    elif re.match("s_subk?_(co_)?u32", op):
-        state["scc"] = attempt(lambda a, b: a & MASK < b & MASK, *x)
+    elif found := re.match("(?:s_(add|sub)k?_(?:co_)?|v_(add|sub)_co_)u32", op):
+        carry = attempt(_carries if "add" in op else lambda a, b: a & MASK < b & MASK, *x)
+        if found[1]:
+            state["scc"] = carry
+        else:
+            state[args[1]] = attempt(operator.neg, carry)
+
+
+def _carries(a: int, b: int) -> bool:
+    return (a & MASK) + (b & MASK) > MASK

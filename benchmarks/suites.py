@@ -14,11 +14,11 @@ ALL_WORKLOADS = WORKLOADS | OTHER_WORKLOADS
 SETS = {"first": list(WORKLOADS), "second": list(OTHER_WORKLOADS), "examples": list(EXAMPLES)}
 
 
-def distinct_kernels(names: Iterable[str], kept: Kept | None = None) -> Iterator[tuple[str, UOp]]:
+def distinct_kernels(names: Iterable[str], kept: Kept) -> Iterator[tuple[str, UOp]]:
     """Each kernel once, named after the first program that has it and its place there."""
     seen = set()
     for name in names:
-        for number, ast in enumerate(_kernels(name, kept or Kept())):
+        for number, ast in enumerate(_kernels(name, kept)):
             if ast not in seen:
                 seen.add(ast)
                 yield f"{name}.{number}", ast

@@ -79,6 +79,13 @@ def test_a_symbolic_bound_comes_from_the_arguments_on_rdna():
     assert run_rdna(text, variables={16: 12}).instructions == 2 + 3 * 3 + 1
 
 
+@pytest.mark.parametrize(("first", "trips"), [(5, 7), (-1, 0)])
+def test_a_carry_decides_whether_a_loop_is_entered(first, trips):
+    guard = f"s_mov_b32 s4, {first}; v_add_co_u32 v5, s4, s4, 1; s_and_b32 vcc_lo, exec_lo, s4"
+    body = loop("global_load_b32 v1, v[2:3], off")
+    assert run_rdna(f"{guard}; s_cbranch_vccnz done; {body}; done:").accesses == trips
+
+
 def test_global_accesses_leave_out_arguments_lds_and_scratch():
     body = """global_load_b96 v[4:6], v0, s[4:5]; global_load_d16_hi_u8 v7, v0, s[4:5]
         s_load_b64 s[8:9], s[6:7], 0x0; ds_load_b32 v8, v0; scratch_load_b32 v9, off, off"""
