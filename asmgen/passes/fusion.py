@@ -35,7 +35,7 @@ class _Fuser:
         self.builder = Builder(kernel)
         # How often each value is added or subtracted, and the values that have other uses.
         self.sums: Counter[Operand] = Counter()
-        self.needed: set[Operand] = set()
+        self.needed: Counter[Operand] = Counter()
         for instruction in kernel.instructions:
             (self.sums if instruction.op in _SUMS else self.needed).update(instruction.inputs)
         # Sums of nothing but products, whose first product is still a plain multiplication.
@@ -49,6 +49,8 @@ class _Fuser:
                 ops.MAD, instruction.outputs[0].type
             ):
                 self._fuse_sum(instruction)
+            elif instruction.op is ops.NEG and instruction.outputs[0].type.is_float:
+                self._fuse_negation(instruction)
             self.builder.append(instruction)
 
     def _is_spare(self, value: Operand) -> bool:
@@ -84,6 +86,14 @@ class _Fuser:
         elif len(products) == 2 or self._is_dot_product(addend):
             self.dot_products.add(total.outputs[0])
         total.op, total.inputs = ops.MAD, (a, b, addend)
+
+    def _fuse_negation(self, negation: AssemblyInstruction) -> None:
+        """`-(a * b)` becomes `-a * b`, where the sign is a flag of the multiplication."""
+        (value,) = negation.inputs
+        product, uses = value.definition, self.needed[value] + self.sums[value]
+        if product and product.op is ops.MUL and uses == 1 and value.depth == self.builder.depth:
+            a, b = product.inputs
+            negation.op, negation.inputs = ops.MUL, (self.builder.compute(ops.NEG, a), b)
 
     def _accumulate(self, total: AssemblyInstruction, start: Operand, dot_product: Operand) -> None:
         """Compute `start + dot_product` by adding each product to `start` in turn."""

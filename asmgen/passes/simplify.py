@@ -132,7 +132,8 @@ def _logic(builder: Builder, instruction: AssemblyInstruction) -> Operand | None
     if a is b and op is not ops.XOR:
         return a
     if not isinstance(b, Constant):
-        return None
+        is_guard = op is ops.AND and a.type is BOOL
+        return (_within(builder, a, b) or _within(builder, b, a)) if is_guard else None
     if isinstance(a, Constant):
         return builder.kernel.constant(a.type, _LOGIC[op](a.value, b.value))
     if op is ops.AND:
@@ -142,6 +143,17 @@ def _logic(builder: Builder, instruction: AssemblyInstruction) -> Operand | None
         return a
     if a.type is BOOL:
         return b if op is ops.OR else _simplified(builder, builder.make(ops.NOT, BOOL, (a,)))
+    return None
+
+
+def _within(builder: Builder, above: Operand, below: Operand) -> Operand | None:
+    """`-1 < x and x < n` is one comparison, since a negative `x` is huge without its sign."""
+    lower, upper = above.definition, below.definition
+    if lower is None or upper is None or lower.op is not ops.LESS or upper.op is not ops.LESS:
+        return None
+    (start, x), (same, end) = lower.inputs, upper.inputs
+    if x is same and x.type.is_integer and start.low == start.high == -1 and end.low >= 0:
+        return builder.compare(ops.LESS_UNSIGNED, x, end)
     return None
 
 

@@ -10,7 +10,7 @@ from tinygrad.dtype import AddrSpace
 from tinygrad.uop import Ops
 
 from asmgen.ir import Space
-from tests.programs import Program, alu, cast, over
+from tests.programs import Program, alu, assert_same, cast, edge_values, over, pairs
 
 pytestmark = pytest.mark.usefixtures("each_target")
 
@@ -230,3 +230,21 @@ def test_the_trips_of_an_unrolled_loop_share_wide_loads(first, trips):
     output = summing_loop(program, trips, lambda i: program.load(data, alu(Ops.ADD, i, first)))
     assert loop_body(program).count("read") < loop_body(program).count("xor") / 2
     assert program.run()[output] == np.bitwise_xor.reduce(DATA[first : first + trips])
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.int64])
+def test_a_range_from_zero_is_one_comparison(dtype):
+    a = edge_values(dtype)
+    program, x = over(a)
+    output = program.output(alu(Ops.AND, alu(Ops.CMPLT, x, 7), alu(Ops.CMPLT, -1, x)))
+    assert "less" not in operations(program)
+    assert_array_equal(program.run()[output], (a > -1) & (a < 7))
+
+
+def test_a_product_takes_its_own_negation():
+    a, b = pairs(edge_values(np.float32))
+    program, x, y = over(a, b)
+    output = program.output(alu(Ops.NEG, alu(Ops.MUL, x, y)))
+    assert re.findall(r"f32 = (neg|mul)", program.stage("fuse")) == ["neg", "mul"]
+    with np.errstate(all="ignore"):
+        assert_same(program.run()[output], -(a * b))
