@@ -11,6 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import tinygrad
+from tinygrad.nn.state import get_parameters
+from tinygrad.tensor import Tensor
 
 from asmgen.capture import Program, ScriptError, output_to_stderr
 from asmgen.errors import AsmgenError, ConfigurationError
@@ -87,8 +89,8 @@ def _expression(text: str) -> Callable[[], object]:
         try:
             exec(compile(module, "-e", "exec"), names)
             result = eval(compile(ast.Expression(last.value), "-e", "eval"), names)
-            if tensors := tinygrad.nn.state.get_parameters(result):
-                tinygrad.Tensor.realize(*tensors)
+            if tensors := get_parameters(result):
+                Tensor.realize(*tensors)
         except AsmgenError:
             raise
         except Exception as error:

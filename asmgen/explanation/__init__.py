@@ -16,7 +16,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from tinygrad import Tensor
+from tinygrad.tensor import Tensor
 
 from asmgen.capture import CapturedKernel, Program, capture
 from asmgen.errors import ConfigurationError
@@ -124,6 +124,6 @@ def gather(
         raise ConfigurationError(f"no kernel is called {name!r}; there are {names}")
     if not chosen:
         raise ConfigurationError(
-            "no kernel was launched on asmgen's device. tinygrad is lazy: a script must realize "
-            "its tensors, and one that is a constant, a view or a copy needs no kernel"
+            "no kernel was launched on asmgen's device. A script must realize its tensors, and a "
+            "function must make its own. A constant, a view or a copy needs no kernel"
         )

@@ -30,14 +30,16 @@ def list_assembly(language: AssemblyLanguage, kernel: Kernel) -> list[AssemblyLi
 
 
 def rows_of_instructions(lines: list[AssemblyLine], kernel: Kernel) -> list[int]:
-    """The row of each instruction that the chip runs: not labels, but the one that ends it all."""
-    rows = {line.place: row for row, line in enumerate(lines) if line.place is not None}
+    """The row of each instruction that the chip runs: no label, but the printer's own last one."""
+    placed = {row: line.place for row, line in enumerate(lines) if line.place is not None}
     labels = (ops.LOOP, ops.END_IF)
-    found = [row for place, row in rows.items() if kernel.instructions[place].op not in labels]
-    return [*found, max(rows.values()) + 1] if rows else []
+    rows = [row for row, place in placed.items() if kernel.instructions[place].op not in labels]
+    last = max(placed, default=len(lines)) + 1
+    return [*rows, last] if last < len(lines) and lines[last].text[:1].isspace() else rows
 
 
 def add_encodings(lines: list[AssemblyLine], rows: list[int], encodings: Sequence[bytes]) -> None:
+    """Bytes beside the wrong line would be worse than none."""
     if len(rows) == len(encodings):
         for row, encoding in zip(rows, encodings, strict=True):
             lines[row].encoding = encoding

@@ -58,9 +58,16 @@ class Lineage:
         placed = {each for group in successors.values() for each in group}
         links += self._offshoots([each for each in new if each not in placed], after, replaced)
         self._note_heirs(after, successors)
+        # A multiply-add that is made anew is known by reading just what the multiplication did.
+        readers = {frozenset(_registers(after[each].operands[:2])): each for each in new}
         for old in lost:
-            if old not in successors:
-                links += [(old, heir) for heir in self._heirs.pop(old, ()) if heir in after]
+            read = frozenset(_registers(self._before[old].operands))
+            if old in successors:
+                self._heirs[old] = dict.fromkeys(successors[old])
+            elif len(read) == 2 and read in readers:
+                self._heirs[old] = {readers[read]: None}
+        absorbed = (old for old in lost if old not in successors)
+        links += [(old, heir) for old in absorbed for heir in self._living_heirs(old, after)]
         self._before = after
         return Descent(replaced, links)
 
@@ -125,6 +132,18 @@ class Lineage:
                 heirs = self._heirs[wrote[operand]]
                 if len(heirs) < _MOST_HEIRS:
                     heirs.update(dict.fromkeys([writes[now[at]]] if is_swapped else itself))
+
+    def _living_heirs(self, old: Instruction, after: dict[Instruction, Shape]) -> list[Instruction]:
+        """An heir may have been absorbed in its turn."""
+        found = [old]
+        for each in found:
+            if each not in after and len(found) < _MOST_HEIRS:
+                found += [heir for heir in self._heirs.get(each, ()) if heir not in found]
+        return [each for each in found if each in after]
+
+
+def _registers(operands: Iterable[Operand]) -> list[Operand]:
+    return [each for each in operands if isinstance(each, Register)]
 
 
 def _sole_writers(

@@ -17,6 +17,12 @@ from asmgen.explanation.records import Mark, Note, Report
 
 # In the order in which each needs the others.
 _SCRIPTS = ("dom", "model", "listing", "registers", "stepper", "inspector", "main")
+_STYLES = ("page", "listing", "registers", "stepper")
+_HOST_SOURCES = 16
+_NO_HOST_SOURCE = (
+    f"// This is slow to make, so only\n// the first {_HOST_SOURCES} kernels have it.\n"
+    "// Choose this one with --kernel."
+)
 
 
 def as_page(reports: Sequence[Report], title: str) -> str:
@@ -28,20 +34,21 @@ def as_page(reports: Sequence[Report], title: str) -> str:
     script = "\n".join(['"use strict";', *(asset(f"{name}.js") for name in _SCRIPTS)])
     page = string.Template(asset("page.html")).substitute(
         title=html.escape(title),
-        style=asset("page.css"),
+        style="\n".join(asset(f"{name}.css") for name in _STYLES),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        kernels="\n".join(map(_kernel, reports)),
+        kernels="\n".join(_kernel(each, at < _HOST_SOURCES) for at, each in enumerate(reports)),
     )
     # A name from a file's path may hold half of a surrogate pair, which no encoding can write.
     return page.encode("utf-8", "replace").decode("utf-8")
 
 
-def _kernel(report: Report) -> str:
+def _kernel(report: Report, has_host_c: bool) -> str:
+    host_c = report.host_c() if has_host_c else _NO_HOST_SOURCE
     listings = [
         _listing("uops", "UOps", (line.text for line in report.uops)),
         _listing("c", "C", (line.text for line in report.c)),
-        _listing("host", "Host C", (report.host_c or "").splitlines()),
+        _listing("host", "Host C", (host_c or "").splitlines()),
         *(
             _listing(str(at), stage.name, (line.text for line in stage.stream))
             for at, stage in enumerate(report.stages)
@@ -105,7 +112,7 @@ def _links(report: Report) -> dict[str, object]:
         "types": ",".join(report.types),
         "stages": stages,
         "notes": list(notes),
-        "places": [line.place for line in report.assembly],
+        "places": [line.meaning or line.place for line in report.assembly],
         "encodings": ",".join(line.encoding.hex(" ", -4) for line in report.assembly),
         "files": report.files,
         "registers": report.registers,

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from asmgen.ir import Access, AssemblyInstruction, Kernel, Reason, ops
+from asmgen.ir import Access, AssemblyInstruction, Kernel, Reason, Register, ops
 from asmgen.machine import Machine
 
 
@@ -17,14 +17,15 @@ def find_reasons(kernel: Kernel, machine: Machine) -> Iterator[tuple[AssemblyIns
             yield instruction, _offset(detail, machine)
         elif instruction.op is ops.SPILL or instruction.op is ops.RELOAD:
             (register,) = instruction.outputs or instruction.inputs
+            assert isinstance(register, Register)
             transfers[machine.register_file(register), detail].append(instruction)
     for (file, slot), group in transfers.items():
         room = f"the {machine.register_limit(kernel, file)} `{file.name}` registers"
         for at, instruction in enumerate(group):
             if instruction.op is ops.SPILL:
                 text = (
-                    f"A spill: more values are alive at once than {room} can hold. This one has "
-                    f"few uses for the length of its life, so it waits in slot {slot}."
+                    f"A spill: at some point in this value's life, more are alive than {room} can "
+                    f"hold. It has few uses for so long a life, so it waits in slot {slot}."
                 )
                 yield instruction, Reason(text, tuple(_reloads(group[at + 1 :])))
             else:
@@ -39,9 +40,9 @@ def find_reasons(kernel: Kernel, machine: Machine) -> Iterator[tuple[AssemblyIns
 def _offset(access: Access, machine: Machine) -> Reason:
     allowed = machine.offset_range(access.buffer.space)
     return Reason(
-        f"A folded offset: the address is a register's value {access.offset:+} bytes, and the "
-        f"instruction adds any constant from {allowed.start:,} to {allowed.stop - 1:,} for free. "
-        "So it needs no addition, and its neighbours can share the register."
+        f"A folded offset: this access adds {access.offset:+,} bytes to its address by itself, so "
+        "that takes no addition, and its neighbours can share the address register. On this "
+        f"target, constants from {allowed.start:,} to {allowed.stop - 1:,} are folded."
     )
 
 

@@ -4,6 +4,7 @@ An instruction is a *node*: a number that stays with it from pass to pass, while
 """
 
 import enum
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -68,11 +69,15 @@ class CLine(NamedTuple):
 
 @dataclass
 class AssemblyLine:
-    """A line of the final text. `place` is its instruction's index in the last stage's stream."""
+    """A line of the final text. `place` is its instruction's index in the last stage's stream.
+
+    The instruction that ends a kernel is the printer's own, so it has a `meaning` and no place.
+    """
 
     text: str
     place: int | None = None
     encoding: bytes = b""
+    meaning: str = ""
 
 
 class RegisterFileUse(NamedTuple):
@@ -112,7 +117,8 @@ class Report:
     block: Shape
     uops: list[UOpLine]
     c: list[CLine]
-    host_c: str | None
+    # tinygrad must lower the kernel again for this, which takes longer than all the rest.
+    host_c: Callable[[], str | None]
     assembly: list[AssemblyLine]
     stages: list[Stage] = field(default_factory=list)
     # For each node, the UOp that it came from, and the type of its result, where they are known.

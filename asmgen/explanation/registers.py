@@ -4,6 +4,7 @@ The allocator's own ranges are of virtual registers, and the passes after it add
 registers. So this is the textbook analysis, run backward over the final stream, a bit a register.
 """
 
+import itertools
 from collections.abc import Iterable, Iterator
 
 from asmgen.explanation.records import LiveRegister, RegisterFileUse
@@ -29,15 +30,15 @@ def live_registers(
 
     reads = [mask(each.operands) for each in stream]
     writes = [mask(each.outputs) for each in stream]
-    at_start, after = _solve(stream, reads, writes, targets)
+    alive, after = _solve(stream, reads, writes, targets)
 
     files = list(dict.fromkeys(file for file, _ in order))
     registers = [
         LiveRegister(register_name(real[place], kernel, machine), files.index(place[0]), [], [], [])
         for place in order
     ]
-    starts = dict.fromkeys(_ones(at_start), -1)
-    for at, (before, now) in enumerate(zip([at_start, *after], after, strict=False)):
+    starts = dict.fromkeys(_ones(alive[0]), -1)
+    for at, (before, now) in enumerate(itertools.pairwise(alive)):
         for bit in _ones(reads[at]):
             registers[bit].reads.append(at)
         for bit in _ones(writes[at]):
@@ -64,8 +65,8 @@ def _solve(
     reads: list[int],
     writes: list[int],
     targets: dict[AssemblyInstruction, AssemblyInstruction],
-) -> tuple[int, list[int]]:
-    """What is alive at the start, and after each instruction."""
+) -> tuple[list[int], list[int]]:
+    """What is alive before each instruction, and after it, which at a branch may be more."""
     places = {instruction: at for at, instruction in enumerate(stream)}
     jumps = [places.get(targets[each], -1) if each in targets else -1 for each in stream]
     before, after = [0] * (len(stream) + 1), [0] * len(stream)
@@ -77,7 +78,7 @@ def _solve(
             killed = writes[at] if stream[at].predicate is None else 0
             before[at] = after[at] & ~killed | reads[at]
         if before == last:
-            return before[0], after
+            return before, after
 
 
 def _registers(operands: Iterable[Operand]) -> Iterator[Register]:

@@ -1,5 +1,7 @@
 """Gathers all that is shown of one kernel, at the moment of its first launch."""
 
+import functools
+
 from asmgen.capture import CapturedKernel, reference_source
 from asmgen.errors import AsmgenError
 from asmgen.explanation.assembly import add_encodings, list_assembly, rows_of_instructions
@@ -22,11 +24,11 @@ def report_on(kernel: CapturedKernel, steps: int) -> Report:
         block=kernel.block,
         uops=list_uops(kernel.uops),
         c=list_c(kernel.uops),
-        host_c=reference_source(kernel),
+        host_c=functools.cache(lambda: reference_source(kernel)),
         assembly=[AssemblyLine(text) for text in kernel.assembly.splitlines()],
     )
     binary, rows = _follow_passes(report, kernel)
-    report.facts += _occupancy(kernel, binary)
+    report.facts += _occupancy(report, kernel, binary)
     report.trace = trace_warp(kernel, binary, rows, steps) if steps else "No steps were asked for."
     return report
 
@@ -54,6 +56,8 @@ def _follow_passes(report: Report, kernel: CapturedKernel) -> tuple[bytes, list[
     report.files, report.registers = live_registers(finished, language, recorder.targets)
     report.assembly = list_assembly(language, finished)
     rows = rows_of_instructions(report.assembly, finished)
+    if rows and report.assembly[rows[-1]].place is None:
+        report.assembly[rows[-1]].meaning = "the end of the kernel"
     add_encodings(report.assembly, rows, kernel.backend.encodings(binary))
     report.facts += _sizes(report, finished, len(rows))
     return binary, rows
@@ -69,7 +73,7 @@ def _sizes(report: Report, kernel: Kernel, instructions: int) -> list[Fact]:
             limit = "" if file.limit is None else f" of {file.limit}"
             remark = f"at most {max(file.pressure)} are alive at once"
             facts.append(Fact(f"{file.name} registers", f"{file.used}{limit}", remark))
-    slots = [f"{each.spill_slots} of {each.name}" for each in report.files if each.spill_slots]
+    slots = [f"{x.spill_slots} from {x.name} registers" for x in report.files if x.spill_slots]
     remark = "values that the allocator keeps in slots, for want of registers"
     facts.append(Fact("Spills", ", ".join(slots) or "none", remark))
     for space in (Space.SHARED, Space.PRIVATE):
@@ -78,7 +82,7 @@ def _sizes(report: Report, kernel: Kernel, instructions: int) -> list[Fact]:
     return facts
 
 
-def _occupancy(kernel: CapturedKernel, binary: bytes) -> list[Fact]:
+def _occupancy(report: Report, kernel: CapturedKernel, binary: bytes) -> list[Fact]:
     if (tools := kernel.backend.vendor_tools(kernel.chip)) is None:
         return []
     try:
@@ -91,4 +95,9 @@ def _occupancy(kernel: CapturedKernel, binary: bytes) -> list[Fact]:
         f"the chip gives each thread {code.registers}"
         + (", and memory of its own for what does not fit" if code.spills else "")
     )
-    return [Fact("Occupancy", f"{warps} of {most} warps", remark)]
+    facts = [Fact("Occupancy", f"{warps} of {most} warps", remark)]
+    if all(file.limit is None for file in report.files):
+        memory = " and private memory" if code.spills else ""
+        remark = "The registers in the text are virtual: the vendor's assembler assigns real ones."
+        facts.insert(0, Fact("On the chip", f"{code.registers} registers{memory}", remark))
+    return facts

@@ -108,7 +108,7 @@ class _WatchedRenderer(OpenCLRenderer):
         self.spellings = self.r
         # tinygrad leaves this one to each renderer that asks for it, and OpenCL does not.
         if uop.op is Ops.MAX:
-            text = f"max({self[uop.src[0]]},{self[uop.src[1]]})"  # type: ignore[no-untyped-call]
+            text = f"max({self[uop.src[0]]},{self[uop.src[1]]})"
         else:
             text = OpenCLRenderer.string_rewrite.rewrite(uop, ctx=ctx)
         self.fragments[uop] = text

@@ -49,7 +49,7 @@ class Recorder:
         reasons = dict(find_reasons(kernel, self._language))
         lines = []
         for instruction, text in zip(stream, self._texts(kernel), strict=True):
-            node, note = nodes[instruction], Note(instruction.op.meaning)
+            node, note = nodes[instruction], Note(_meaning(instruction))
             if reason := reasons.get(instruction):
                 causes = tuple(nodes[each] for each in reason.causes if each in nodes)
                 note = Note(note.meaning, reason.text, causes)
@@ -98,6 +98,14 @@ class Recorder:
             elif outputs and outputs[0].uniform:
                 texts[at] = texts[at].replace(": ", ": uniform ", 1)
         return texts
+
+
+def _meaning(instruction: AssemblyInstruction) -> str:
+    meaning, access = instruction.op.meaning, instruction.detail
+    if not isinstance(access, Access):
+        return meaning
+    space = access.buffer.space.value
+    return f"{meaning} ({access.buffer}{'' if space in meaning else f', in {space} memory'})"
 
 
 def _marked(before: dict[int, Line], lines: list[Line]) -> list[Line]:

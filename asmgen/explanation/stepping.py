@@ -1,6 +1,5 @@
 """One warp's steps on the simulator, with the launch's real inputs, in the form the page reads."""
 
-import struct
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ from tinygrad.dtype import DType, dtypes
 from asmgen.capture import Buffers, CapturedKernel
 from asmgen.errors import AsmgenError
 from asmgen.lowering.arithmetic import element_of
+from asmgen.plugin.launch import argument_layout
 from asmgen.simulator.memory import Memory
 from asmgen.simulator.trace import Lanes, Trace, Transfer, Write
 
@@ -26,7 +26,8 @@ def trace_warp(
             return f"The {kernel.backend.name} target's simulator makes no traces."
         inputs, memory = kernel.read_inputs(), Memory()
         extents = _place(inputs, memory)
-        arguments = _arguments(kernel, [address for address, _ in extents])
+        layout = argument_layout(len(extents), [each.dtype for each in kernel.program.arg.vars])
+        arguments = layout.pack(*(address for address, _ in extents), *kernel.variables.values())
         trace = loaded.trace(memory, kernel.grid, kernel.block, arguments, extents, max_steps=steps)
     except (AsmgenError, MemoryError) as error:
         return f"The simulator cannot trace this kernel: {error}"
@@ -49,11 +50,6 @@ def _place(inputs: Buffers, memory: Memory) -> list[tuple[int, int]]:
         memory.view(start, storage.size)[:] = storage.data
     places = zip(inputs.places, inputs.sizes, strict=True)
     return [(starts[storage] + offset, size) for (storage, offset), size in places]
-
-
-def _arguments(kernel: CapturedKernel, addresses: list[int]) -> bytes:
-    scalars = "".join(each.dtype.fmt for each in kernel.program.arg.vars)
-    return struct.pack(f"{len(addresses)}Q{scalars}", *addresses, *kernel.variables.values())
 
 
 class _Encoder:

@@ -102,7 +102,7 @@ class _View:
 
     def host_c(self) -> Iterator[str]:
         yield self.heading("Host C", "the reference that `asmgen compare` runs")
-        yield from (self.report.host_c or "This kernel has no form for a CPU.").splitlines()
+        yield from (self.report.host_c() or "This kernel has no form for a CPU.").splitlines()
 
     def passes(self) -> Iterator[str]:
         yield self.heading("Passes", "+ added, - removed, ~ changed, ^ moved")
@@ -138,13 +138,14 @@ class _View:
         for line in lines:
             encoding = self.paint(f"{line.encoding.hex(' ', -4):<{digits}}", "faint")
             text = f"{encoding} {line.text}" if digits else line.text
-            if line.place in (None, last):
-                yield text if line.encoding or line.place is not None else line.text
+            source, meaning, why = "", line.meaning, ""
+            if line.place is not None and line.place != last:
+                source, last = self.source(stream[line.place]), line.place
+                meaning, why, _ = stream[line.place].note
+            elif not meaning:
+                yield line.text if line.place is None else text
                 continue
-            assert line.place is not None
-            instruction, last = stream[line.place], line.place
-            meaning, why, _ = instruction.note
-            remark = self.paint(f"{self.source(instruction):<5} {meaning}", "faint")
+            remark = self.paint(f"{source:<5} {meaning}", "faint")
             yield f"{text}{'':{max(width - len(line.text), 0)}}  {remark}"
             # A kernel may have hundreds of offsets, so each kind of reason is given once.
             if why and (kind := why.partition(":")[0]) not in told:

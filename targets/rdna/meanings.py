@@ -123,14 +123,15 @@ _OPERATIONS = {
         for name in names.split()
     },
 }
+_EACH_LANE = ", in each lane"
 _TYPES = re.compile(r"(_(b?f|[biu])\d+)*(_e32|_e64)?$")
 
 
 def meaning_of(name: str) -> str:
     """The meaning of a mnemonic, or of two joined by `::`. It is empty for one not listed here."""
     if "::" in name:
-        first, second = (meaning_of(half.strip()) for half in name.split("::"))
-        return f"two at once: {first}; and {second.removesuffix(', in each lane')}"
+        first, second = (meaning_of(x.strip()).removesuffix(_EACH_LANE) for x in name.split("::"))
+        return f"two at once, in each lane: {first}; {second}"
     if whole := next((text for start, text in _WHOLE.items() if name.startswith(start)), None):
         return whole
     if access := _MEMORY.match(name):
@@ -145,7 +146,7 @@ def meaning_of(name: str) -> str:
     if re.search(r"_[iu]24", name):
         text += ", from 24 bits of each factor"
     if unit == "v":
-        return f"{text}, in each lane"
+        return text + _EACH_LANE
     return f"{text}, into SCC" if operation.startswith("cmp_") else f"{text}, once for the wave"
 
 

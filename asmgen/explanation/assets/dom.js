@@ -35,7 +35,8 @@ const TOKEN = new RegExp(
     .join("|"),
   "g",
 );
-const TYPE = /^(uniform|bool|[if]\d\d|weak\w+|u?(char|short|int|long)\d*|(half|float|double)\d*|void)$/;
+const TYPE =
+  /^(uniform|bool|[if]\d\d|weak\w+|u?(char|short|int|long)\d*|(half|float|double)\d*|void)$/;
 const C_KEYWORD = /^(for|if|break|const|typedef|restrict|__kernel|__global|__local)$/;
 
 /** A line as coloured spans. Outside C, the first word that is not a type is the operation. */

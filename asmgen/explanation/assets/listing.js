@@ -3,6 +3,7 @@
 const ROW_HEIGHT = 19;
 const CHUNK = 64;
 const MOST_TICKS = 150;
+const SHOWN_DIGITS = 17;
 
 class Listing {
   /**
@@ -32,7 +33,11 @@ class Listing {
       if (line) this.choose(Number(line.dataset.row));
     });
     this.ruler = element("div.ruler");
-    const fold = element("button.fold", { title: "Fold or unfold", onclick: () => this.#fold() }, title);
+    const fold = element(
+      "button.fold",
+      { title: "Fold or unfold", onclick: () => this.#fold() },
+      title,
+    );
     this.root = element(
       "section.pane",
       { "data-pane": options.key ?? title },
@@ -71,10 +76,12 @@ class Listing {
   #make(at) {
     const row = this.rows[at];
     const [before, after] = this.options.cells?.(row) ?? [];
-    const text = element("span.text", coloured(row.text, row.isC));
+    const text = element("span.text", coloured(row.narrow ?? row.text, row.isC));
     const attributes = { id: `${this.id}-${at}`, role: "option", "data-row": at };
     const line = element("div.row", attributes, before ?? [], text, after ?? []);
-    const statement = row.isC ? row.uops?.length && at : this.kernel.statementOf.get(this.kernel.uopOf(row));
+    const statement = row.isC
+      ? row.uops?.length && at
+      : this.kernel.statementOf.get(this.kernel.uopOf(row));
     if (statement) line.style.borderLeftColor = `hsl(${statement * 137.5} var(--stripe))`;
     this.made.set(at, line);
     this.#paint(at, line);
@@ -85,7 +92,9 @@ class Listing {
     const row = this.rows[at];
     const isSelected = this.selection?.row === row;
     const classes = [MARKS[row.mark], this.selection?.relation(row), isSelected && "selected"];
-    line.className = ["row", ...classes, row === this.current && "current"].filter(Boolean).join(" ");
+    line.className = ["row", ...classes, row === this.current && "current"]
+      .filter(Boolean)
+      .join(" ");
     line.setAttribute("aria-selected", isSelected);
   }
 
@@ -124,7 +133,8 @@ class Listing {
     const { scrollTop, clientHeight } = this.scroller;
     const room = clientHeight - (this.options.top?.offsetHeight ?? 0);
     const top = at * ROW_HEIGHT;
-    if (top < scrollTop || top + ROW_HEIGHT > scrollTop + room) this.scroller.scrollTop = top - room / 3;
+    if (top < scrollTop || top + ROW_HEIGHT > scrollTop + room)
+      this.scroller.scrollTop = top - room / 3;
     this.fillView();
   }
 
@@ -155,15 +165,19 @@ function stageListing(kernel, stage, onSelect) {
 }
 
 function assemblyListing(kernel, rows, onSelect) {
-  const digits = largest(rows.map((row) => row.encoding.length));
-  const bytes = (row) => element("span.bytes", { style: `width:${digits + 1}ch` }, row.encoding);
+  const digits = Math.min(largest(rows.map((row) => row.encoding.length)), SHOWN_DIGITS);
+  const bytes = (row) =>
+    element("span.bytes", { style: `width:${digits + 1}ch`, title: row.encoding }, row.encoding);
   return new Listing(kernel, "Assembly", rows, onSelect, {
-    summary: `With a bar for the registers that are alive${digits ? ", and each instruction's bytes" : ""}.`,
-    cells: (row) => [[pressureBar(kernel, row, 28), digits > 0 && bytes(row)], whyBadge(row)],
+    summary: `At the left: registers alive, ${digits ? "bytes, " : ""}and ? on a line that says why it is there.`,
+    cells: (row) => [[pressureBar(kernel, row, 24), digits > 0 && bytes(row), whyBadge(row)]],
     extra: digits + 16,
   });
 }
 
 function whyBadge(row) {
-  return row.note?.[1] && element("span.badge", { title: row.note[1].replaceAll("`", "") }, "why");
+  const why = row.note?.[1];
+  return why
+    ? element("span.badge", { title: why.replaceAll("`", "") }, "?")
+    : element("span.badge.absent");
 }

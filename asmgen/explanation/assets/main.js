@@ -7,10 +7,18 @@ class Page {
     this.showsHostC = false;
     const option = (article, at) => {
       const size = article.dataset.size && ` (${article.dataset.size} instructions)`;
-      return element("option", `${this.articles.length > 1 ? `${at + 1}. ` : ""}${article.firstChild.textContent}${size}`);
+      return element(
+        "option",
+        `${this.articles.length > 1 ? `${at + 1}. ` : ""}${article.firstChild.textContent}${size}`,
+      );
     };
-    fill(byId("kernel"), { onchange: (event) => this.open(event.target.selectedIndex) }, this.articles.map(option));
-    for (const button of byId("views").children) button.addEventListener("click", () => this.setView(button.dataset.view));
+    fill(
+      byId("kernel"),
+      { onchange: (event) => this.open(event.target.selectedIndex) },
+      this.articles.map(option),
+    );
+    for (const button of byId("views").children)
+      button.addEventListener("click", () => this.setView(button.dataset.view));
     byId("theme").addEventListener("click", switchTheme);
     byId("show-help").addEventListener("click", () => byId("help").showModal());
     byId("find").addEventListener("keydown", (event) => this.#find(event));
@@ -28,14 +36,29 @@ class Page {
     const { data, stages } = (this.kernel = new Kernel(this.articles[this.index]));
     this.stage = stages.find((stage) => stage.name === name) ?? stages[0];
     this.selection = this.stepper = null;
-    const launch = `${data.grid.join("×")} blocks of ${data.block.join("×")}`;
+    const sizes = (axes, noun) =>
+      axes[1] * axes[2] === 1
+        ? plural(axes[0], noun)
+        : `${axes.join("×").replace(/×1$/, "")} ${noun}s`;
+    const launch = `${sizes(data.grid, "block")} of ${sizes(data.block, "thread")}`;
     const facts = [[data.target, data.chip], ["Launch", launch], ...data.facts];
     byId("facts").replaceChildren(
-      ...facts.map(([term, value, remark]) => element("div", { title: remark }, element("dt", term), element("dd", value))),
+      ...facts.map(([term, value, remark]) =>
+        element("div", { title: remark }, element("dt", term), element("dd", value)),
+      ),
     );
     const chip = (stage) => {
-      const attributes = { title: stage.summary, "data-pass": stage.name, onclick: () => this.setStage(stage) };
-      return element(stage.isListed ? "button" : "button.idle", attributes, stage.name, countsOf(stage));
+      const attributes = {
+        title: stage.summary,
+        "data-pass": stage.name,
+        onclick: () => this.setStage(stage),
+      };
+      return element(
+        stage.isListed ? "button" : "button.idle",
+        attributes,
+        stage.name,
+        countsOf(stage),
+      );
     };
     byId("passes").replaceChildren(...stages.map(chip));
     this.setView(this.view);
@@ -45,13 +68,20 @@ class Page {
     const hadFocus = byId("panes").contains(document.activeElement);
     const place = this.view === view ? this.listings?.indexOf(this.active) : undefined;
     this.view = byId("app").dataset.view = view;
-    for (const button of byId("views").children) button.setAttribute("aria-pressed", button.dataset.view === view);
-    const builders = { stages: this.#stages, columns: this.#columns, registers: this.#registers, step: this.#step };
+    for (const button of byId("views").children)
+      button.setAttribute("aria-pressed", button.dataset.view === view);
+    const builders = {
+      stages: this.#stages,
+      columns: this.#columns,
+      registers: this.#registers,
+      step: this.#step,
+    };
     this.listings = [];
     byId("panes").replaceChildren(...builders[view].call(this));
     this.active = this.listings[place] ?? this.listings.at(-1);
     const assembly = this.listings.find((each) => each.rows === this.kernel.assembly);
-    if (assembly) assembly.scroller.scrollTop = (assembly.rows.indexOf(this.kernel.body[0]) - 1) * ROW_HEIGHT;
+    if (assembly)
+      assembly.scroller.scrollTop = (assembly.rows.indexOf(this.kernel.body[0]) - 1) * ROW_HEIGHT;
     if (view === "step") this.stepper?.draw();
     this.#markStage();
     this.#show();
@@ -78,7 +108,9 @@ class Page {
       return element("button", { "aria-pressed": this.showsHostC === isHost, onclick }, label);
     };
     return [
-      new Listing(this.kernel, "UOps", uops, this.#choose, { summary: "The kernel as tinygrad hands it over." }),
+      new Listing(this.kernel, "UOps", uops, this.#choose, {
+        summary: "The kernel as tinygrad hands it over.",
+      }),
       new Listing(this.kernel, "Reference C", this.showsHostC ? hostC : c, this.#choose, {
         key: "C",
         tools: element("span.choices", choice("GPU", false), choice("Host", true)),
@@ -144,11 +176,15 @@ class Page {
   }
 
   #markStage() {
-    [...byId("passes").children].forEach((chip, at) => chip.setAttribute("aria-pressed", at === this.stage.index));
+    [...byId("passes").children].forEach((chip, at) =>
+      chip.setAttribute("aria-pressed", at === this.stage.index),
+    );
   }
 
   #turnStage(direction) {
-    const listed = this.kernel.stages.filter((stage) => stage.isListed && (stage.index - this.stage.index) * direction > 0);
+    const listed = this.kernel.stages.filter(
+      (stage) => stage.isListed && (stage.index - this.stage.index) * direction > 0,
+    );
     if (listed.length) this.setStage(listed.at(direction > 0 ? 0 : -1));
   }
 
@@ -183,13 +219,16 @@ class Page {
     input.classList.remove("missing");
     if (event.key !== "Enter" || !input.value.trim()) return;
     const wanted = squeezed(input.value).toLowerCase();
-    const isFound = this.active?.chooseNext((row) => squeezed(row.text).toLowerCase().includes(wanted));
+    const isFound = this.active?.chooseNext((row) =>
+      squeezed(row.text).toLowerCase().includes(wanted),
+    );
     input.classList.toggle("missing", !isFound);
   }
 
   #press(event) {
     // Some keyboards need AltGr for a bracket, which browsers report as Ctrl and Alt.
-    const isShortcut = event.metaKey || (event.ctrlKey && !event.altKey) || (event.altKey && event.key.length > 1);
+    const isShortcut =
+      event.metaKey || (event.ctrlKey && !event.altKey) || (event.altKey && event.key.length > 1);
     if (isShortcut || byId("help").open || event.target === byId("find")) return;
     if (event.target.matches("select, input") && event.key.length > 1) return;
     const line = (at) => {
@@ -221,7 +260,9 @@ class Page {
       "?": () => byId("help").showModal(),
       Escape: () => this.select(null),
     };
-    [...byId("views").children].forEach((button, at) => (actions[at + 1] = () => this.setView(button.dataset.view)));
+    [...byId("views").children].forEach(
+      (button, at) => (actions[at + 1] = () => this.setView(button.dataset.view)),
+    );
     if (!Object.hasOwn(actions, event.key)) return;
     event.preventDefault();
     actions[event.key]();
@@ -230,7 +271,9 @@ class Page {
 
 function switchTheme() {
   const root = document.documentElement;
-  const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  const isDark = root.dataset.theme
+    ? root.dataset.theme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
   root.dataset.theme = isDark ? "light" : "dark";
 }
 

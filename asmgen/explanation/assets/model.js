@@ -13,6 +13,18 @@ function expandRuns(runs) {
   return numbers;
 }
 
+/** A printer's columns are for a wide screen, so each row gets a `narrow` form for a pane. */
+function narrow(rows) {
+  const indents = rows.map((row) => row.text.search(/\S/)).filter((indent) => indent > 0);
+  const margin = new RegExp(`^ {0,${indents.reduce((a, b) => Math.min(a, b), 9) - 1}}`);
+  for (const row of rows) {
+    row.narrow = row.text
+      .replace(margin, "")
+      .replace(/(?<=\S) {2,}(?=;|\/\/)/, "  ")
+      .replace(/(?<=\w) {2,}(?=[^ ;/])/, (gap) => gap.slice(4) || " ");
+  }
+}
+
 class Kernel {
   constructor(article) {
     const data = JSON.parse(article.querySelector("script").textContent);
@@ -32,10 +44,21 @@ class Kernel {
     const stream = this.stages.at(-1)?.stream ?? [];
     const encodings = data.encodings.split(",");
     this.assembly = listing("assembly").map((text, at) => {
-      const place = data.places[at];
+      // The instruction that ends a kernel is in no stream, and has its meaning for a place.
+      const meaning = typeof data.places[at] === "string" ? data.places[at] : undefined;
+      const place = meaning ? null : data.places[at];
       const { node, note } = stream[place] ?? {};
-      return { text, place, node, note, stage: this.stages.length - 1, encoding: encodings[at] };
+      return {
+        text,
+        place,
+        node,
+        note,
+        meaning,
+        stage: this.stages.length - 1,
+        encoding: encodings[at],
+      };
     });
+    narrow(this.assembly.filter((row) => row.place !== null || row.meaning));
     this.files = data.files.map(([name, used, limit, slots, pressure]) => {
       return { name, used, limit, slots, pressure, peak: largest(pressure) };
     });
@@ -52,13 +75,15 @@ class Kernel {
     const fresh = new Map(expandRuns(noted).map((node, at) => [node, this.data.notes[notes[at]]]));
     const texts = stage.isListed ? listing(index) : before.stream.map((row) => row.text);
     let next = 0;
-    stage.rows = (nodes ? expandRuns(nodes) : before.stream.map((row) => row.node)).map((node, at) => {
-      const mark = marks[at] in MARKS ? marks[at] : "";
-      const old = before?.rowOf.get(node);
-      if (mark) stage.counts[mark] = (stage.counts[mark] ?? 0) + 1;
-      if (mark === "-") return { ...old, mark };
-      return { text: texts[next++], node, stage: index, mark, note: fresh.get(node) ?? old.note };
-    });
+    stage.rows = (nodes ? expandRuns(nodes) : before.stream.map((row) => row.node)).map(
+      (node, at) => {
+        const mark = marks[at] in MARKS ? marks[at] : "";
+        const old = before?.rowOf.get(node);
+        if (mark) stage.counts[mark] = (stage.counts[mark] ?? 0) + 1;
+        if (mark === "-") return { ...old, mark };
+        return { text: texts[next++], node, stage: index, mark, note: fresh.get(node) ?? old.note };
+      },
+    );
     stage.stream = stage.rows.filter((row) => row.mark !== "-");
     stage.rowOf = new Map(stage.stream.map((row) => [row.node, row]));
     this.stages.push(stage);
@@ -71,10 +96,10 @@ class Kernel {
 
   /** The rows of the assembly without the directives around them. */
   get body() {
-    const isCode = (row) => row.place !== null;
+    const isCode = (row) => row.narrow !== undefined;
     const first = this.assembly.findIndex(isCode);
     if (first < 0) return this.assembly;
-    return this.assembly.slice(first, this.assembly.findLastIndex(isCode) + 2);
+    return this.assembly.slice(first, this.assembly.findLastIndex(isCode) + 1);
   }
 }
 
@@ -133,6 +158,8 @@ class Selection {
     if (this.nodes[row.stage].has(row.node)) return "linked";
     if (this.causes.has(row.node)) return "cause";
     const uop = this.kernel.uopOf(row);
-    return this.row.node !== undefined && uop !== null && uop === this.kernel.uopOf(this.row) ? "kin" : "";
+    return this.row.node !== undefined && uop !== null && uop === this.kernel.uopOf(this.row)
+      ? "kin"
+      : "";
   }
 }

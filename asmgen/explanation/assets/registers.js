@@ -1,7 +1,12 @@
 // The view of live registers: a bar for each value's life, beside the code, under a chart of pressure.
 
 const fileClass = (file) => `file${file % 6}`;
-const aliveAt = (kernel, place) => kernel.files.map((file) => `${file.pressure[place]} ${file.name}`).join(", ");
+const isFlag = (file) => file.limit === 1;
+const aliveAt = (kernel, place) =>
+  kernel.files
+    .filter((file) => !isFlag(file))
+    .map((file) => `${file.pressure[place]} ${file.name}`)
+    .join(", ");
 
 /** A row's live registers as one stacked bar, which is `width` pixels long at the fullest row. */
 function pressureBar(kernel, row, width) {
@@ -10,7 +15,11 @@ function pressureBar(kernel, row, width) {
   const total = kernel.files.reduce((sum, file) => sum + file.peak, 0);
   bar.title = `Alive: ${aliveAt(kernel, row.place)}`;
   kernel.files.forEach((file, at) => {
-    bar.append(element(`i.${fileClass(at)}`, { style: `width:${(width * file.pressure[row.place]) / total}px` }));
+    bar.append(
+      element(`i.${fileClass(at)}`, {
+        style: `width:${(width * file.pressure[row.place]) / total}px`,
+      }),
+    );
   });
   return bar;
 }
@@ -23,16 +32,24 @@ class RegisterView {
     this.kernel = kernel;
     this.rows = kernel.body;
     this.rowAt = new Map(this.rows.map((row, at) => [row.place, at]).reverse());
-    this.pitch = clamp(Math.floor(760 / registers.length), 4, 16);
+    this.pitch = clamp(Math.floor(700 / registers.length), 4, 16);
     this.width = this.#left(registers.length - 1) + this.pitch + 14;
     this.bars = [];
-    const code = Math.min(largest(this.rows.map((row) => row.text.length)), 84) + 1;
+    const code =
+      clamp(largest(this.rows.map((row) => (row.narrow ?? row.text).length)), 20, 68) + 1;
     this.offset = `calc(${code}ch + ${files.length * RegisterView.COUNTS_WIDTH + 24}px)`;
 
-    const counts = (pick) => files.map((file, at) => element(`span.count.${fileClass(at)}`, pick(file)));
-    const top = element("div.names", element("span.text", "registers alive:"), counts((file) => file.name), this.#names());
+    const counts = (pick) =>
+      files.map((file, at) => element(`span.count.${fileClass(at)}`, pick(file)));
+    const top = element(
+      "div.names",
+      element("span.text", "registers alive:"),
+      counts((file) => file.name),
+      this.#names(),
+    );
     this.listing = new Listing(kernel, "Live registers", this.rows, onSelect, {
-      summary: "A bar runs from the instruction that writes a register (●) to the last that reads it (○).",
+      summary:
+        "A bar runs from the instruction that writes a register (●) to the last that reads it (○).",
       top,
       extra: 64,
       cells: (row) => [
@@ -40,8 +57,8 @@ class RegisterView {
         [
           ...counts((file) => file.pressure[row.place] ?? ""),
           element("span.gap", { style: `width:${this.width + 16}px` }),
-          element("span.meaning", row.note?.[0]),
           whyBadge(row),
+          element("span.meaning", row.note?.[0] ?? row.meaning),
         ],
       ],
       overlay: (first, count) => this.#draw(first, count),
@@ -51,7 +68,14 @@ class RegisterView {
     root.classList.add("ranges");
     root.style.setProperty("--code", `${code}ch`);
     sheet.style.minWidth = top.style.minWidth = `calc(${this.offset} + ${this.width}px + 64ch)`;
-    this.root = element("div.stack", element("div.charts", files.map((_, at) => this.#chart(at))), root);
+    this.root = element(
+      "div.stack",
+      element(
+        "div.charts",
+        files.map((file, at) => !isFlag(file) && this.#chart(at)),
+      ),
+      root,
+    );
   }
 
   #left(register) {
@@ -62,13 +86,20 @@ class RegisterView {
     const every = Math.ceil(11 / this.pitch);
     const labels = this.kernel.registers.map((register, at) => {
       const transform = `translate(${this.#left(at) + this.pitch / 2 + 3.5} 38) rotate(-90)`;
-      return at % every === 0 && shape("text", { transform, class: fileClass(register.file) }, register.name);
+      return (
+        at % every === 0 &&
+        shape("text", { transform, class: fileClass(register.file) }, register.name)
+      );
     });
     return shape("svg", { width: this.width, height: 42, style: `left:${this.offset}` }, labels);
   }
 
   #draw(first, count) {
-    const drawing = shape("svg", { width: this.width, height: count * ROW_HEIGHT, style: `left:${this.offset}` });
+    const drawing = shape("svg", {
+      width: this.width,
+      height: count * ROW_HEIGHT,
+      style: `left:${this.offset}`,
+    });
     const rowOf = (place) => (this.rowAt.get(place) ?? (place < 0 ? -1 : place)) - first;
     const middle = (place) => (rowOf(place) + 0.5) * ROW_HEIGHT;
     const isHere = (place) => rowOf(place) >= 0 && rowOf(place) < count;
@@ -80,16 +111,24 @@ class RegisterView {
         if (rowOf(end) < 0 || rowOf(start) >= count) continue;
         const bar = shape(
           "rect",
-          { x: x - thickness / 2, y: middle(start), width: thickness, height: middle(end) - middle(start) },
+          {
+            x: x - thickness / 2,
+            y: middle(start),
+            width: thickness,
+            height: middle(end) - middle(start),
+          },
           shape("title", {}, `${register.name}: alive for ${plural(end - start, "instruction")}`),
         );
-        bar.addEventListener("click", () => this.listing.choose(this.rowAt.get(Math.max(start, 0))));
+        bar.addEventListener("click", () =>
+          this.listing.choose(this.rowAt.get(Math.max(start, 0))),
+        );
         this.bars.push({ bar, register, start, end });
         this.#lightBar(this.bars.at(-1));
         group.append(bar);
       }
       const radius = Math.max(1.8, this.pitch * 0.24);
-      const dot = (kind) => (place) => shape("circle", { class: kind, cx: x, cy: middle(place), r: radius });
+      const dot = (kind) => (place) =>
+        shape("circle", { class: kind, cx: x, cy: middle(place), r: radius });
       group.append(...register.reads.filter(isHere).map(dot("read")));
       group.append(...register.writes.filter(isHere).map(dot("write")));
       if (group.firstChild) drawing.append(group);
@@ -98,7 +137,9 @@ class RegisterView {
   }
 
   #light(selection) {
-    this.place = this.rows.find((row) => row.place !== null && row.node === selection?.row.node)?.place;
+    this.place = this.rows.find(
+      (row) => row.place !== null && row.node === selection?.row.node,
+    )?.place;
     this.bars.forEach((each) => this.#lightBar(each));
     for (const needle of this.root.querySelectorAll(".needle")) {
       needle.setAttribute("x1", (this.place ?? -9) + 0.5);
@@ -109,7 +150,8 @@ class RegisterView {
   /** The values that the selected instruction reads or writes stand out. */
   #lightBar({ bar, register, start, end }) {
     const place = this.place;
-    const isUsed = start === place || (start < place && place <= end && register.reads.includes(place));
+    const isUsed =
+      start === place || (start < place && place <= end && register.reads.includes(place));
     bar.classList.toggle("used", isUsed);
   }
 
@@ -126,11 +168,26 @@ class RegisterView {
     );
     plot.addEventListener("click", (event) => {
       const box = plot.getBoundingClientRect();
-      this.listing.choose(this.rowAt.get(Math.floor(((event.clientX - box.left) / box.width) * pressure.length)) ?? 0);
+      this.listing.choose(
+        this.rowAt.get(Math.floor(((event.clientX - box.left) / box.width) * pressure.length)) ?? 0,
+      );
     });
-    const figures = [`peak ${peak}`, `${used} used${limit ? ` of ${limit}` : ""}`, slots && plural(slots, "spill slot")];
-    const caption = element("figcaption", element("b", name), ` ${figures.filter(Boolean).join(" · ")}`);
-    return element(`figure.${fileClass(index)}`, { style: `flex-grow:${index ? 1 : 3}` }, caption, plot);
+    const figures = [
+      `peak ${peak}`,
+      `${used} used${limit ? ` of ${limit}` : ""}`,
+      slots && plural(slots, "spill slot"),
+    ];
+    const caption = element(
+      "figcaption",
+      element("b", name),
+      ` ${figures.filter(Boolean).join(" · ")}`,
+    );
+    return element(
+      `figure.${fileClass(index)}`,
+      { style: `flex-grow:${index ? 1 : 3}` },
+      caption,
+      plot,
+    );
   }
 }
 

@@ -24,7 +24,7 @@ function spellFloat(number) {
   if (!Number.isFinite(number)) return String(number).replace("Infinity", "inf");
   const size = Math.abs(number);
   if (size && (size < 1e-3 || size >= 1e6)) return number.toExponential(2);
-  const text = Object.is(number, -0) ? "-0" : String(Number(number.toPrecision(5)));
+  const text = Object.is(number, -0) ? "-0" : String(Number(number.toPrecision(size < 1 ? 4 : 6)));
   return text.includes(".") ? text : `${text}.0`;
 }
 
@@ -34,15 +34,31 @@ class Stepper {
     this.kernel = kernel;
     this.lane = this.at = 0;
     this.lanes = trace.lanes.map((text) => this.#parseLanes(text));
-    this.buffers = trace.buffers.map(([name, type, bytes, address, size]) => ({ name, type, bytes, address, size }));
+    this.buffers = trace.buffers.map(([name, type, bytes, address, size]) => ({
+      name,
+      type,
+      bytes,
+      address,
+      size,
+    }));
     this.known = new Map(kernel.registers.map((register) => [register.name, register]));
     this.listing = assemblyListing(kernel, kernel.body, onSelect);
 
-    const button = (name, label, title, onclick) => element("button", { id: name, title, onclick }, label);
+    const button = (name, label, title, onclick) =>
+      element("button", { id: name, title, onclick }, label);
     const oninput = () => this.seek(Number(this.slider.value));
-    this.slider = element("input", { type: "range", max: trace.steps.length, "aria-label": "Step", oninput });
+    this.slider = element("input", {
+      type: "range",
+      max: trace.steps.length,
+      "aria-label": "Step",
+      oninput,
+    });
     const formats = ["auto", "float", "integer", "hex"].map((name) => element("option", name));
-    this.format = element("select", { "aria-label": "Show values as", onchange: () => this.draw() }, formats);
+    this.format = element(
+      "select",
+      { "aria-label": "Show values as", onchange: () => this.draw() },
+      formats,
+    );
     this.status = element("output", { id: "step-status" });
     this.now = element("div.now");
     this.scalars = element("div.cells.scalars");
@@ -54,7 +70,9 @@ class Stepper {
         "div.controls",
         button("step-first", "Start", "To the launch", () => this.seek(0)),
         button("step-back", "◀ Back", "One instruction back (←)", () => this.seek(this.at - 1)),
-        button("step-forward", "Step ▶", "One instruction forward (→)", () => this.seek(this.at + 1)),
+        button("step-forward", "Step ▶", "One instruction forward (→)", () =>
+          this.seek(this.at + 1),
+        ),
         button("step-run", "Run to line", "To the selected line (r)", () => this.runToLine()),
         button("step-last", "End", "To the last step", () => this.seek(Infinity)),
         this.slider,
@@ -71,27 +89,41 @@ class Stepper {
   }
 
   #parseLanes(text) {
-    const [first, step] = text.split("+").map((digits) => digits.split(",").map((x) => (x ? BigInt(`0x${x}`) : null)));
+    const [first, step] = text
+      .split("+")
+      .map((digits) => digits.split(",").map((x) => (x ? BigInt(`0x${x}`) : null)));
     return step ? this.trace.threads.map((_, lane) => first[0] + BigInt(lane) * step[0]) : first;
   }
 
   #buildRegisters() {
     const { initial, steps, threads } = this.trace;
-    const isScalar = new Map([...initial, ...steps.flatMap((step) => step[2])].map((write) => [write[0], write[3]]));
+    const isScalar = new Map(
+      [...initial, ...steps.flatMap((step) => step[2])].map((write) => [write[0], write[3]]),
+    );
     const heads = threads.map((thread, lane) =>
-      element("th", { title: `thread (${thread.join(", ")})`, onclick: () => this.follow(lane) }, lane),
+      element(
+        "th",
+        { title: `thread (${thread.join(", ")})`, onclick: () => this.follow(lane) },
+        lane,
+      ),
     );
     this.heads = heads;
     this.views = new Map();
     const body = element("tbody");
-    for (const name of [...isScalar.keys()].sort(new Intl.Collator("en", { numeric: true }).compare)) {
+    for (const name of [...isScalar.keys()].sort(
+      new Intl.Collator("en", { numeric: true }).compare,
+    )) {
       const cells = isScalar.get(name) ? [element("span")] : threads.map(() => element("td"));
-      const root = isScalar.get(name) ? element("div.cell", element("small", name), cells) : element("tr", element("th", name), cells);
+      const root = isScalar.get(name)
+        ? element("div.cell", element("small", name), cells)
+        : element("tr", element("th", name), cells);
       root.dataset.register = name;
       (isScalar.get(name) ? this.scalars : body).append(root);
       this.views.set(name, { root, cells });
     }
-    this.grid.append(element("table", element("thead", element("tr", element("th", "lane"), heads)), body));
+    this.grid.append(
+      element("table", element("thead", element("tr", element("th", "lane"), heads)), body),
+    );
   }
 
   /** Each element of memory that the warp touches, with all that happens to it. */
@@ -105,7 +137,8 @@ class Stepper {
         const width = Math.min(bytes, bits / 8);
         this.lanes[offsets].forEach((start, lane) => {
           for (let byte = 0; start !== null && byte < bits / 8; byte += width) {
-            const part = (row) => BigInt.asUintN(8 * width, (this.lanes[row][lane] ?? 0n) >> BigInt(8 * byte));
+            const part = (row) =>
+              BigInt.asUintN(8 * width, (this.lanes[row][lane] ?? 0n) >> BigInt(8 * byte));
             const offset = Number(start) + byte;
             // Each thread has local memory of its own, at the same addresses.
             const owner = where === "local" ? lane : null;
@@ -120,7 +153,8 @@ class Stepper {
         });
       }
     });
-    for (const area of this.areas.values()) area.cells = [...area.cells.values()].sort((a, b) => a.offset - b.offset);
+    for (const area of this.areas.values())
+      area.cells = [...area.cells.values()].sort((a, b) => a.offset - b.offset);
   }
 
   seek(step) {
@@ -129,7 +163,17 @@ class Stepper {
     this.draw();
     this.listing.point(row);
     if (this.listing.rows.includes(row)) this.listing.choose(this.listing.rows.indexOf(row));
-    this.grid.querySelector("tr.written")?.scrollIntoView({ block: "nearest" });
+    for (const news of [
+      this.grid.querySelector("tr.written"),
+      this.memory.querySelector(".stored, .loaded"),
+    ]) {
+      const [box, frame] = [news, news?.closest(".grid, .memory")].map((each) =>
+        each?.getBoundingClientRect(),
+      );
+      if (news && (box.top < frame.top + 20 || box.bottom > frame.bottom)) {
+        news.closest(".grid, .memory").scrollTop += box.top - frame.top - 40;
+      }
+    }
   }
 
   follow(lane) {
@@ -152,7 +196,13 @@ class Stepper {
       for (const [name, bits, values] of writes) {
         const old = state.get(name)?.values;
         const fresh = this.lanes[values];
-        state.set(name, { bits, step, type, fresh, values: fresh.map((value, lane) => value ?? old?.[lane] ?? null) });
+        state.set(name, {
+          bits,
+          step,
+          type,
+          fresh,
+          values: fresh.map((value, lane) => value ?? old?.[lane] ?? null),
+        });
       }
     };
     apply(this.trace.initial, 0, "");
@@ -168,12 +218,19 @@ class Stepper {
     const format = this.format.value;
     const hex = `0x${value.toString(16)}`;
     const isFloat = /^b?f\d\d$/.test(type) && (type !== "f64" || bits === 64);
-    if (format === "hex" || (format === "auto" && /^(bool|e\dm|f64)/.test(type) && !isFloat)) return hex;
+    if (format === "hex" || (format === "auto" && /^(bool|e\dm|f64)/.test(type) && !isFloat))
+      return hex;
+    if (/^b?f16$/.test(type) && bits === 32 && value >> 16n && format !== "integer") {
+      return [value, value >> 16n].map((half) => spellFloat(asFloat(half, type))).join(" | ");
+    }
     const float = asFloat(value, isFloat ? type : `f${Math.max(bits, 16)}`);
     // A word of unknown type is taken for a float if it would be an everyday one.
-    const seemsFloat = !type && bits >= 32 && Math.abs(float) > 1e-9 && Math.abs(float) < 1e9;
-    if (format === "float" || (format === "auto" && (isFloat || seemsFloat))) return spellFloat(float);
-    const buffer = this.buffers.find(({ address, size }) => address <= value && value <= address + size);
+    const seemsFloat = !type && bits >= 32 && Math.abs(float) > 1e-6 && Math.abs(float) < 1e9;
+    if (format === "float" || (format === "auto" && (isFloat || seemsFloat)))
+      return spellFloat(float);
+    const buffer = this.buffers.find(
+      ({ address, size }) => address <= value && value <= address + size,
+    );
     if (buffer && format === "auto") return `${buffer.name}+${value - BigInt(buffer.address)}`;
     const integer = type.startsWith("u") ? value : BigInt.asIntN(bits, value);
     return format === "auto" && String(integer).length > 7 ? hex : String(integer);
@@ -194,7 +251,10 @@ class Stepper {
     const state = this.#state(this.at);
     this.slider.value = this.at;
     this.status.textContent = `step ${this.at} of ${isCut ? "the first " : ""}${steps.length}`;
-    this.heads.forEach((head, lane) => (head.className = `${isOn(lane) ? "" : "off"} ${lane === this.lane ? "followed" : ""}`));
+    this.heads.forEach(
+      (head, lane) =>
+        (head.className = `${isOn(lane) ? "" : "off"} ${lane === this.lane ? "followed" : ""}`),
+    );
     for (const [name, view] of this.views) {
       const register = state.get(name);
       const isWritten = this.at > 0 && register?.step === this.at;
@@ -219,27 +279,49 @@ class Stepper {
     const values = (names, from) =>
       names
         .filter((name) => from.has(name))
-        .map((name) => `${name} = ${this.#spellRegister(name, from.get(name), this.views.get(name).cells.length > 1 ? this.lane : 0)}`)
+        .map(
+          (name) =>
+            `${name} = ${this.#spellRegister(name, from.get(name), this.views.get(name).cells.length > 1 ? this.lane : 0)}`,
+        )
         .join(", ");
     let story = "The registers that the launch sets. Step forward with →.";
     if (row) {
-      const read = this.kernel.registers.filter((each) => each.reads.includes(row.place)).map((each) => each.name);
+      const read = this.kernel.registers
+        .filter((each) => each.reads.includes(row.place))
+        .map((each) => each.name);
       const inputs = values(read, this.#state(this.at - 1));
-      const outputs = values(steps[this.at - 1][2].map((write) => write[0]), state);
+      const outputs = values(
+        steps[this.at - 1][2].map((write) => write[0]),
+        state,
+      );
       const parts = [inputs && `read ${inputs}`, outputs && `wrote ${outputs}`].filter(Boolean);
-      const effect = isOn(this.lane) || outputs ? parts.join("; ") || "no register changed" : "nothing happened";
+      const effect =
+        isOn(this.lane) || outputs ? parts.join("; ") || "no register changed" : "nothing happened";
       story = `Lane ${this.lane}${isOn(this.lane) ? "" : " (off)"}: ${effect}`;
     }
     const lamps = threads.map((_, lane) =>
-      element(`i.${isOn(lane) ? "on" : "off"}${lane === this.lane ? ".followed" : ""}`, { title: `lane ${lane}`, onclick: () => this.follow(lane) }),
+      element(`i.${isOn(lane) ? "on" : "off"}${lane === this.lane ? ".followed" : ""}`, {
+        title: `lane ${lane}`,
+        onclick: () => this.follow(lane),
+      }),
     );
     const active = threads.filter((_, lane) => isOn(lane)).length;
-    const ending = fault ?? (isCut ? "The warp goes on, but the trace ends here: `--steps` makes it longer." : "");
+    const ending =
+      fault ??
+      (isCut ? "The warp goes on, but the trace ends here: `--steps` makes it longer." : "");
     this.now.replaceChildren();
     fill(this.now, {}, [
-      element("div.line", row ? coloured(squeezed(row.text)) : "Warp 0 of block (0, 0, 0), on the simulator"),
+      element(
+        "div.line",
+        row ? coloured(squeezed(row.text)) : "Warp 0 of block (0, 0, 0), on the simulator",
+      ),
       element("div.story", story),
-      element("div.mask", element("span", "Mask"), lamps, element("span", `${active} of ${plural(threads.length, "lane")} on`)),
+      element(
+        "div.mask",
+        element("span", "Mask"),
+        lamps,
+        element("span", `${active} of ${plural(threads.length, "lane")} on`),
+      ),
       this.at === steps.length && ending && element("p.ending", prose(ending)),
     ]);
   }
@@ -248,19 +330,39 @@ class Stepper {
     let shown = cells.filter((cell) => cell.owner === null || cell.owner === this.lane);
     let caption = name === "local" ? `lane ${this.lane}'s own memory` : type || "memory";
     if (shown.length > MOST_CELLS) {
-      const steps = shown.map((cell) => cell.events.findLast((event) => event.step <= this.at)?.step ?? 0);
-      const latest = largest(steps) || shown.reduce((least, cell) => Math.min(least, cell.events[0].step), Infinity);
-      caption += `, the nearest access of ${shown.length.toLocaleString("en")} places`;
+      const steps = shown.map(
+        (cell) => cell.events.findLast((event) => event.step <= this.at)?.step ?? 0,
+      );
+      const latest =
+        largest(steps) ||
+        shown.reduce((least, cell) => Math.min(least, cell.events[0].step), Infinity);
+      caption += `: just one access, of the ${plural(shown.length, "element")} that the warp touches`;
       shown = shown.filter((cell) => cell.events.some((event) => event.step === latest));
     }
     const boxes = shown.map((cell) => {
       const past = cell.events.filter((event) => event.step <= this.at);
       const now = past.filter((event) => event.step === this.at);
-      const kind = now.length ? (now[0].isStore ? ".stored" : ".loaded") : past.length ? "" : ".untouched";
+      const kind = now.length
+        ? now[0].isStore
+          ? ".stored"
+          : ".loaded"
+        : past.length
+          ? ""
+          : ".untouched";
       const title = now.length ? `lane ${now.map((event) => event.lane).join(", ")}` : undefined;
       const text = this.#spell(past.at(-1)?.value ?? cell.first, cell.bits, type);
-      return element(`div.cell${kind}`, { title }, element("small", cell.label), element("span", text));
+      return element(
+        `div.cell${kind}`,
+        { title },
+        element("small", cell.label),
+        element("span", text),
+      );
     });
-    return element("div.area", { "data-area": name }, element("h3", name, element("span", caption)), element("div.cells", boxes));
+    return element(
+      "div.area",
+      { "data-area": name },
+      element("h3", name, element("span", caption)),
+      element("div.cells", boxes),
+    );
   }
 }
