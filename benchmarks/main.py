@@ -58,7 +58,7 @@ def _parser() -> argparse.ArgumentParser:
         help="with --keep: lower, compile and time afresh, and reuse only the counts of equal code",
     )
     parser.add_argument(
-        "--device", help="tinygrad's device for timing, such as NV (default: CUDA or AMD)"
+        "--device", help="the DEV to time beside, such as NV or AMD:LLVM (default: CUDA or AMD)"
     )
     parser.add_argument(
         "--refresh-baseline",

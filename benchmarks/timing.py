@@ -11,7 +11,7 @@ import numpy as np
 from tinygrad import Context, Device, dtypes
 from tinygrad.codegen import to_program
 from tinygrad.codegen.opt.postrange import args_from_ast
-from tinygrad.device import Buffer
+from tinygrad.device import Buffer, CompileError
 from tinygrad.uop.ops import UOp
 
 from asmgen.errors import ConfigurationError
@@ -21,7 +21,7 @@ from tests.stand_in.library import SETTINGS_VARIABLE
 
 RUNS = 10
 _DEVICES = {"PTX": "CUDA", "RDNA": "AMD"}
-_ROW = "{:22}{:>14}{:>14}{:>8}"
+_ROW = "{:22}{:>22}{:>12}{:>8}"
 
 
 def find_device() -> str | None:
@@ -31,7 +31,8 @@ def find_device() -> str | None:
 
 class GPU:
     def __init__(self, dev: str) -> None:
-        self.dev, name = dev, dev.rpartition("+")[2]
+        driver = dev.partition(":")[0]  # Without the renderer of AMD:LLVM.
+        name = driver.rpartition("+")[2]
         if name not in (*_DEVICES.values(), "NV"):
             raise ConfigurationError(f"kernels are timed on CUDA, NV or AMD, and not on {dev!r}")
         self.is_real = not dev.startswith("MOCK") and SETTINGS_VARIABLE not in os.environ
@@ -39,7 +40,7 @@ class GPU:
             with Context(DEV=dev):
                 self.device = Device[name]
                 self.renderers = {f"DEV={dev}": self.device.renderer}
-            with Context(DEV=f"{dev}:ASMGEN"):
+            with Context(DEV=f"{driver}:ASMGEN"):
                 self.renderers[OURS] = self.device.renderer
         except Exception as error:  # tinygrad's drivers raise whatever they meet.
             raise ConfigurationError(f"cannot open DEV={dev}: {error!r}") from error
@@ -52,7 +53,13 @@ class GPU:
             _fill(buffer)
         launches = {}
         for name, renderer in self.renderers.items():
-            program = to_program(ast, renderer)
+            try:
+                program = to_program(ast, renderer)
+            except CompileError as error:
+                raise ConfigurationError(
+                    f"{name} cannot compile a kernel: {error}. "
+                    "--device can name another renderer, as in AMD:LLVM."
+                ) from error
             grid, block = program.arg.launch_dims(variables)
             launches[name] = (
                 self.device.runtime(program.to_elf()),
