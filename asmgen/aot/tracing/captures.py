@@ -24,7 +24,7 @@ from tinygrad.uop.ops import buffers
 from asmgen.aot.errors import ExportError
 from asmgen.aot.signature import device_number
 from asmgen.aot.tracing.recording import Area, Capture
-from asmgen.aot.tracing.values import is_on, tensor_of
+from asmgen.aot.tracing.values import OwnTensor, is_on, tensor_of
 
 # A lazy value stops following its sources at these: it gets a buffer when it is first used.
 _SETTLING = (Ops.AFTER, Ops.CONTIGUOUS, Ops.COPY, Ops.BUFFER)
@@ -46,7 +46,8 @@ class Placeholder(Buffer):
 
 
 def live_tensors() -> list[Tensor]:
-    return [tensor for reference in list(all_tensors) if (tensor := reference()) is not None]
+    tensors = (reference() for reference in list(all_tensors))
+    return [each for each in tensors if each is not None and not isinstance(each, OwnTensor)]
 
 
 def device_name(kind: str, number: int) -> str:

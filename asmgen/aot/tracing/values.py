@@ -22,9 +22,13 @@ def is_on(uop: UOp, kinds: str | tuple[str, ...]) -> bool:
     return isinstance(uop.device, str) and uop.device.startswith(kinds)
 
 
+class OwnTensor(Tensor):
+    """A tensor that a trace made for itself, and that no other trace need look at."""
+
+
 def tensor_of(uop: UOp) -> Tensor:
-    """`Tensor(uop)`, which would open the default device for a constant."""
-    return Tensor(0, device="PYTHON")._apply_uop(lambda _: uop)
+    # Without a device, a constant would make tinygrad look for the default one.
+    return OwnTensor(uop, device=uop.device or "PYTHON")
 
 
 def buffers_of(tensors: Sequence[Tensor], target: ExportTarget) -> list[Buffer]:
