@@ -26,11 +26,10 @@ from asmgen.ir import (
     Register,
     ops,
 )
-from asmgen.machine import Machine
 from asmgen.passes.uniformity import divergent_regions
 
 
-def carry_masks_in_lanes(kernel: Kernel, machine: Machine) -> None:
+def carry_masks_in_lanes(kernel: Kernel) -> None:
     divergent = set(divergent_regions(kernel))
     if divergent:
         _widen_phis(kernel, divergent)
