@@ -25,13 +25,27 @@ _UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP)
 
 
 def save(path: str | os.PathLike[str], contents: Contents) -> None:
-    if not os.fspath(path):
-        raise ExportError("cannot save: the folder's name is empty")
-    folder = Path(os.path.realpath(path))
-    try:
+    with _destination(path) as folder:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with _locked(folder.parent):
             _save(folder, contents)
+
+
+def check_destination(path: str | os.PathLike[str]) -> None:
+    """Raise the error that a save would, if that can be known before there is anything to save."""
+    with _destination(path) as folder:
+        _earlier_manifest(folder)
+        above = next(each for each in folder.parents if each.exists())
+        if not above.is_dir() or not os.access(above, os.W_OK):
+            raise ExportError(f"{above} is not a folder that can be written")
+
+
+@contextlib.contextmanager
+def _destination(path: str | os.PathLike[str]) -> Iterator[Path]:
+    if not os.fspath(path):
+        raise ExportError("cannot save: the folder's name is empty")
+    try:
+        yield Path(os.path.realpath(path))
     except (OSError, ExportError) as error:
         raise ExportError(f"cannot save to {path}: {error}") from None
 
@@ -41,8 +55,6 @@ def _save(folder: Path, contents: Contents) -> None:
     if previous.exists() and not folder.exists():
         previous.rename(folder)
     ours = _files_of_earlier_export(folder)
-    if os.path.ismount(folder):
-        raise ExportError("a mount point cannot be replaced in one step; name a folder inside it")
     for left_behind in (new, previous):
         shutil.rmtree(left_behind, ignore_errors=True)
     try:
@@ -59,15 +71,20 @@ def _save(folder: Path, contents: Contents) -> None:
         shutil.rmtree(new, ignore_errors=True)
 
 
-def _files_of_earlier_export(folder: Path) -> set[Path]:
-    """The files that a save wrote and nobody has changed. All others are the user's."""
+def _earlier_manifest(folder: Path) -> document.Document:
+    if os.path.ismount(folder):
+        raise ExportError("a mount point cannot be replaced in one step; name a folder inside it")
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
-        return set()
+        return {}
     try:
-        earlier = reading.read_document(reading.find_folder(folder))
+        return reading.read_document(reading.find_folder(folder))
     except LoadError as error:
         raise ExportError(f"it is not an export, so it will not be replaced ({error})") from None
-    ours = {folder / MANIFEST_FILE}
+
+
+def _files_of_earlier_export(folder: Path) -> set[Path]:
+    """The files that a save wrote and nobody has changed. All others are the user's."""
+    earlier, ours = _earlier_manifest(folder), {folder / MANIFEST_FILE}
     for key in ("files", "host_files"):
         for entry in earlier[key] if isinstance(earlier.get(key), list) else ():
             with contextlib.suppress(LoadError):

@@ -18,7 +18,7 @@ from tinygrad.device import Buffer
 from tinygrad.dtype import strong_dtype
 from tinygrad.helpers import prod
 from tinygrad.tensor import all_tensors
-from tinygrad.uop import GroupOp, Ops
+from tinygrad.uop import Ops
 from tinygrad.uop.ops import buffers
 
 from asmgen.aot.errors import ExportError
@@ -76,6 +76,7 @@ class Captures:
         self._swaps = [_Swap(each, tensor_of(each.uop), each.grad) for each in live_tensors()]
         self._by_value: dict[object, UOp] = {}
         self._values: dict[Capture, UOp] = {}
+        self._twins: dict[UOp, list[Tensor]] = {}
         self._holders: dict[Capture, Tensor] = {}
         self.areas: dict[UOp, Area] = {}  # By the placeholder's buffer.
         self.stand_ins: dict[Tensor, UOp] = {}
@@ -93,8 +94,9 @@ class Captures:
             return self._capture(tensor, value, name, key=tensor) if is_mutable else value
         if name is not None and _is_whole(value):
             # Equal computations are one UOp, but a write to one would not change the other.
-            is_twin = is_mutable and root.op in GroupOp.ALU and root in self._by_value
-            key = tensor if is_twin else root
+            twins = self._twins.setdefault(root, [])
+            key = tensor if twins and is_mutable else root
+            twins += [tensor] * (root.op not in (*_SETTLING, Ops.BITCAST))
             return self._capture(tensor, value, name, key).reshape(value.shape)
         stands_alone = (name is not None and not is_mutable) or is_on(value, "DISK")
         if stands_alone and root not in self._by_value:
@@ -135,7 +137,7 @@ class Captures:
         """Tensors that got placeholders of their own, though a write to one may change another."""
         used = list(used)
         writers = {self._values[each].base: each for each in used if each in written}
-        found = []
+        found = [tensor for root in writers for tensor in self._twins.get(root, [])[1:]]
         for capture in used:
             value = self._values[capture]
             for root in _sources(value):

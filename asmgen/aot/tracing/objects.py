@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -64,19 +64,24 @@ class _Snapshot:
         values = {key: now.get(key, _ABSENT) for key in {**self.before, **now}}
         return {key: new for key, new in values.items() if new is not self.before.get(key, _ABSENT)}
 
-    def restore(self) -> None:
+    def replaced(self) -> list[Any]:
+        """To fill an empty place, as a cache does, does not count."""
+        return [key for key in self.changes() if self.before.get(key) is not None]
+
+    def restore(self, keys: Iterable[Any]) -> None:
         container = self.container
-        if isinstance(container, list):
-            container[:] = self.before.values()
-        elif isinstance(container, CellType):
-            container.cell_contents = self.before.get("")
-        else:
+        for key in keys:
+            if isinstance(container, list):
+                container[:] = self.before.values()
+                return
+            if isinstance(container, CellType):
+                container.cell_contents = self.before.get(key)
+                return
             members = container if isinstance(container, dict) else vars(container)
-            for key in self.changes():
-                if key in self.before:
-                    members[key] = self.before[key]
-                else:
-                    del members[key]
+            if key in self.before:
+                members[key] = self.before[key]
+            else:
+                del members[key]
 
 
 class Watch:
@@ -110,16 +115,17 @@ class Watch:
         return [self._path(each, key) for each in self._snapshots for key in each.changes()]
 
     def has_replaced_a_value(self) -> bool:
-        """To fill an empty place, as a cache does, does not count."""
-        return any(
-            each.before.get(key) is not None for each in self._snapshots for key in each.changes()
-        )
+        return any(each.replaced() for each in self._snapshots)
+
+    def take_back_replacements(self) -> None:
+        for each in self._snapshots:
+            each.restore(each.replaced())
 
     def take_back_tensors(self) -> None:
         """Restore each container that was given a tensor."""
         for each in self._snapshots:
             if (changes := each.changes()) and named_tensors(changes):
-                each.restore()
+                each.restore(changes)
 
 
 def _leads_on(value: object) -> bool:

@@ -22,6 +22,7 @@ from typing import Any, NoReturn
 from tinygrad import Tensor, UOp
 from tinygrad.device import Buffer
 from tinygrad.engine.realize import get_call_arg_uops
+from tinygrad.helpers import DEV
 from tinygrad.uop import Ops
 from tinygrad.uop.ops import resolve
 
@@ -111,19 +112,29 @@ class _Tracer:
         self._captures.swap_in()
         with self._environment.entered():
             for generators in (Tensor._device_seeds, Tensor._device_rng_counters):
-                for tensor in reversed([generators.pop(name) for name in list(generators)]):
+                # They go by device. Where several now share one, the default device's is last.
+                order = sorted(generators, key=lambda name: name.startswith(DEV.device))
+                for tensor in [generators.pop(name) for name in order]:
                     generators[str(tensor.device)] = tensor
             recordings = [self._call(entry) for entry in entries]
             if self._watch.changed() or self._leftovers():
-                must_agree = self._watch.has_replaced_a_value()
-                must_agree |= self._captures.has_replaced_a_gradient()
-                for entry, first in zip(entries, recordings, strict=True):
-                    second = self._call(entry)
-                    if must_agree and _outline(first) != _outline(second):
-                        self._refuse_carried("does something else when it is called again")
+                self._call_again(entries, recordings)
         self._check_state(recordings, read_only)
         self._succeeded = True
         return recordings
+
+    def _call_again(self, entries: Sequence[Entry], first: list[Recording]) -> None:
+        has_new_gradient = self._captures.has_replaced_a_gradient()
+        must_agree = has_new_gradient or self._watch.has_replaced_a_value()
+        second = [_outline(self._call(entry)) for entry in entries]
+        if not must_agree or second == [_outline(each) for each in first]:
+            return
+        if not has_new_gradient:
+            # The first calls may differ only in having filled a cache. These find it full.
+            self._watch.take_back_replacements()
+            if second == [_outline(self._call(entry)) for entry in entries]:
+                return
+        self._refuse_carried("does something else when it is called again")
 
     def _call(self, entry: Entry) -> Recording:
         self._recording = Recording(entry.name)
@@ -163,10 +174,11 @@ class _Tracer:
         self._captures.swap_out()
         self._watch.take_back_tensors()
         Tensor._device_seeds, Tensor._device_rng_counters = {}, {}
-        self._recording, self._error = Recording(""), None
+        known = {name: size for each in self._makers.values() for name, size in each.sizes.items()}
+        self._recording, self._error = Recording("", known), None
         for tensor in self._leftovers():
             # After a failure the traceback keeps all manner of tensors, which are not worth it.
-            with contextlib.suppress(ExportError, RuntimeError):
+            with contextlib.suppress(Exception):
                 if self._succeeded or not self._captures.areas.keys() & tensor.uop.toposort():
                     self._give_value(tensor)
 
@@ -273,7 +285,8 @@ class _Tracer:
                 return f"the input {inputs[source]!r}"
             if isinstance(source, Capture) and source in written:
                 return f"the mutable state {describe(source)}"
-        variables = (each.expr for step in steps if step.kernel for each in step.kernel.variables())
+        kernels = (step.kernel for step in steps if step.kernel is not None)
+        variables = (each.expr for kernel in kernels for each in kernel.variables())
         return next((f"the size {name}" for name in variables if name in recording.sizes), None)
 
     def _evaluate(self, recording: Recording, region: Region, place: str) -> memoryview:

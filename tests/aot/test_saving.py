@@ -1,0 +1,136 @@
+"""A save is atomic, and loses nothing of the user's."""
+
+import itertools
+import os
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+from tinygrad import Tensor
+
+import asmgen
+from asmgen import ExportError
+from asmgen.aot import saving
+from tests.plugin.process import output_of, python
+
+
+@pytest.fixture(scope="module")
+def modules():
+    """Two modules with different files. One gives 2, and the other 3."""
+    first, second = Tensor([1.0]), Tensor([1.0, 2.0])
+    return asmgen.export(lambda: first * 2, target="c"), asmgen.export(second.sum, target="c")
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def test_an_export_replaces_an_earlier_one_wholly(modules, tmp_path):
+    modules[1].save(tmp_path / "made" / "fresh")
+    for module in modules:
+        module.save(str(tmp_path / "twice") + "/")
+    assert contents(tmp_path / "twice") == contents(tmp_path / "made" / "fresh")
+    assert sorted(os.listdir(tmp_path)) == ["made", "twice"]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [{"notes.txt": b"mine"}, {"manifest.json": b'{"version": 1}'}, {"manifest.json": b"{"}],
+)
+def test_a_folder_that_is_not_an_export_is_left_alone(modules, tmp_path, files):
+    for name, data in files.items():
+        (tmp_path / name).write_bytes(data)
+    for path in (tmp_path, tmp_path / name):
+        for attempt in (modules[0].save, saving.check_destination):
+            with pytest.raises(ExportError, match="not an export, so it will not be replaced"):
+                attempt(path)
+    assert contents(tmp_path) == files
+
+
+def test_the_users_files_stay(modules, tmp_path):
+    modules[0].save(tmp_path)
+    mine = {
+        "notes.txt": b"a",
+        "host/main.c": b"b",
+        "data/deep/x": b"c",
+        "host/Makefile.edited": b"d",
+    }
+    for name, data in {**mine, "host/Makefile": b"changed"}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(data)
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "link").symlink_to("nowhere")
+    tmp_path.chmod(0o750)
+    assert asmgen.load(tmp_path)().item() == 2
+    modules[1].save(tmp_path)
+    assert contents(tmp_path).items() >= {**mine, "host/Makefile.edited.edited": b"changed"}.items()
+    assert (tmp_path / "empty").is_dir() and os.readlink(tmp_path / "link") == "nowhere"
+    assert (asmgen.load(tmp_path)().item(), tmp_path.stat().st_mode & 0o777) == (3, 0o750)
+
+
+def test_saving_through_a_link_and_into_the_working_directory(modules, tmp_path, monkeypatch):
+    (tmp_path / "real").mkdir()
+    (tmp_path / "link").symlink_to("real")
+    modules[0].save(tmp_path / "link")
+    monkeypatch.chdir(tmp_path / "real")
+    modules[1].save(".")
+    assert (tmp_path / "link").is_symlink() and asmgen.load(".")().item() == 3
+
+
+def test_a_full_disk_loses_nothing(modules, tmp_path, monkeypatch):
+    modules[0].save(tmp_path / "export")
+    before = contents(tmp_path)
+
+    def fail(descriptor):
+        raise OSError(28, os.strerror(28))
+
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(ExportError, match="No space left"):
+        modules[1].save(tmp_path / "export")
+    assert contents(tmp_path) == before
+
+
+def kill_at_every_step(root, can_exchange):
+    """Saves one export over another in forks, each killed one file operation later."""
+    if not can_exchange:
+        saving._exchange = lambda first, second: False
+    old, new, folder = contents(root / "old"), contents(root / "new"), root / "export"
+    saving.save(folder, old)
+    (folder / "notes.txt").write_text("mine")
+    for steps in itertools.count():
+        if not (child := os.fork()):
+            events = itertools.count(-steps)
+
+            def die_in_time(event, _, events=events):
+                if event.startswith(("open", "os.", "ctypes.dlsym")) and next(events) == 0:
+                    os.kill(os.getpid(), signal.SIGKILL)
+
+            sys.addaudithook(die_in_time)
+            try:
+                saving.save(folder, new)
+            finally:
+                os._exit(0)
+        was_killed = os.WIFSIGNALED(os.waitpid(child, 0)[1])
+        print(int(asmgen.load(folder)().item()), end="", flush=True)
+        if can_exchange:
+            assert contents(folder) in [each | {"notes.txt": b"mine"} for each in (old, new)]
+        saving.save(folder, old)
+        assert contents(folder) == old | {"notes.txt": b"mine"}
+        assert sorted(os.listdir(root)) == ["export", "new", "old"]
+        if not was_killed:
+            return
+
+
+@pytest.mark.parametrize("can_exchange", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_a_save_that_is_killed_leaves_a_whole_export(modules, tmp_path, can_exchange):
+    for module, name in zip(modules, ("old", "new"), strict=True):
+        module.save(tmp_path / name)
+    program = f"""
+        from tests.aot.test_saving import Path, kill_at_every_step
+        kill_at_every_step(Path({str(tmp_path)!r}), {can_exchange})
+    """
+    results = output_of(python(program, PYTHONPATH=str(Path(__file__).parents[2])))
+    assert [result for result, _ in itertools.groupby(results)] == ["2", "3"]
+    assert results.count("2") > 20

@@ -1,0 +1,281 @@
+"""A trace freezes nothing by accident, and leaves the program's tensors as they were."""
+
+import contextlib
+import functools
+import inspect
+
+import numpy as np
+import pytest
+from tinygrad import Device, GlobalCounters, Tensor, UOp, Variable, dtypes
+
+import asmgen
+from asmgen import ExportError, Input
+from asmgen.aot.expressions import evaluate
+from asmgen.aot.tracing.sizes import expression_of
+from tests.aot.trips import TARGETS, close, numbers, stored_names, trip
+
+X = numbers(4)
+LENGTH = Variable("length", 1, 4)
+
+
+def traced(function, *examples):
+    return asmgen.export(function, *examples, phase="uops")
+
+
+def swallowing(x):
+    with contextlib.suppress(Exception):
+        return x * x.sum().item()
+    return x
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda x: x.sum().item(),
+        lambda x: x.numpy(),
+        lambda x: x.tolist(),
+        lambda x: x.data(),
+        lambda x: bool((x + 1).realize()[0].item()),
+        lambda x: Tensor.zeros(4).contiguous().realize().assign(x).realize().tolist(),
+    ],
+)
+def test_reading_what_depends_on_an_input_says_where(read):
+    with pytest.raises(ExportError, match="depends on the input 'x'") as caught:
+        traced(lambda x: read(x), X)
+    assert f"{__file__}:{read.__code__.co_firstlineno}: " in str(caught.value)
+
+
+def test_a_read_is_an_error_even_if_the_function_catches_it():
+    with pytest.raises(ExportError, match="in swallowing, at "):
+        traced(swallowing, X)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda x: int(x.shape[0]),
+        lambda x: 1 if x.shape[0] > 2 else 0,
+        lambda x: x.shape[0].unbind()[1],
+        lambda x: Tensor(x.shape[0]).item(),
+        lambda x: Tensor.ones(4)[: x.shape[0]].sum().item(),
+        lambda x: x.numpy(),
+    ],
+)
+def test_a_symbolic_size_has_no_value(read):
+    with pytest.raises(
+        ExportError, match=r"depends on (the size length|a symbolic size)"
+    ) as caught:
+        traced(lambda x: x * read(x), Input((LENGTH,)))
+    assert f"{__file__}:{read.__code__.co_firstlineno}: " in str(caught.value)
+
+
+def test_state_cannot_be_read_even_before_it_is_written():
+    count = Tensor([1.0])
+
+    def model(x):
+        result = x * count.item()
+        count.assign(count + 1)
+        return result
+
+    line = inspect.getsourcelines(model)[1] + 1
+    with pytest.raises(ExportError, match=rf"mutable state .* at {__file__}:{line}: "):
+        traced(model, X)
+
+
+def test_random_numbers_cannot_be_read():
+    with pytest.raises(ExportError, match=r"mutable state 'random\.counter'"):
+        traced(lambda x: x * Tensor.rand(1).item(), X)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_shapes_and_constants_can_be_read(tmp_path, target):
+    weight = Tensor([2.0, 3.0])
+
+    def model(x):
+        assert Device[x.device].renderer.supported_dtypes()
+        factor = (
+            weight.sum().item() + Tensor([x.shape[0]]).tolist()[0] + Tensor.arange(3).numpy()[2]
+        )
+        return x * float(factor)
+
+    close(trip(tmp_path, model, X, target=target)(X), X * 11)
+    assert stored_names(tmp_path) == []
+
+
+def test_nothing_runs_and_nothing_changes():
+    state = Tensor(X).realize()
+    uop, launches, default = state.uop, GlobalCounters.kernel_count, Device.DEFAULT
+
+    def model(x, fails):
+        state.assign(state + x).realize()
+        (state * x).sum().backward()
+        state.grad = None if not fails else state.grad
+        assert not fails
+
+    traced(functools.partial(model, fails=False), X)
+    with pytest.raises(AssertionError):
+        traced(functools.partial(model, fails=True), X)
+    assert (state.uop, state.grad, Device.DEFAULT) == (uop, None, default)
+    assert GlobalCounters.kernel_count == launches
+    close(state.numpy(), X)
+
+
+def pending(self):
+    self.total.assign(self.total + 1)
+
+
+def replaced(self):
+    self.total.replace(self.total + 1)
+
+
+def by_item(self):
+    self.total[0] = self.total[0] + 1
+
+
+@pytest.mark.parametrize("update", [pending, replaced, by_item])
+def test_a_captured_tensor_that_is_written_is_state(tmp_path, update):
+    class Counter:
+        def __init__(self):
+            self.total = Tensor([10.0, 0.0])
+
+        def __call__(self):
+            before = (self.total[0] * 2).realize()
+            update(self)
+            return before
+
+    loaded = trip(tmp_path, counter := Counter())
+    assert [loaded().item() for _ in range(3)] == [20, 22, 24]
+    assert (stored_names(tmp_path, "state"), counter.total.tolist()) == (["total"], [10, 0])
+
+
+def test_a_scalar_without_a_buffer_can_be_state(tmp_path):
+    count = Tensor(5)
+    loaded = trip(tmp_path, lambda: count.assign(count + 1))
+    assert [loaded().item() for _ in range(2)] == [6, 7]
+
+
+def test_a_write_shows_through_every_view(tmp_path):
+    class Views:
+        def __init__(self):
+            whole = Tensor(X).realize()
+            self.front, self.middle = whole[:2], whole[1:3]
+
+        def __call__(self, x):
+            self.front.assign(x).realize()
+            return self.middle + 0.5
+
+    close(trip(tmp_path, Views(), X[:2])([8.0, 9.0]), [9.5, X[2] + 0.5])
+
+
+def test_equal_lazy_tensors_are_separate_state(tmp_path):
+    class Twins:
+        def __init__(self):
+            source = Tensor([1.0])
+            self.first, self.second = source * 2, source * 2
+
+        def __call__(self):
+            return self.first.assign(self.first + 1), self.second + 0.5
+
+    loaded = trip(tmp_path, Twins())
+    assert [np.concatenate(loaded()).tolist() for _ in range(2)] == [[3, 2.5], [4, 2.5]]
+
+
+def test_a_lazy_tensor_that_follows_state_is_refused():
+    state = Tensor(X).realize()
+    double = state * 2
+    with pytest.raises(ExportError, match="computed lazily from the state"):
+        traced(lambda x: (state.assign(x), double + 1), X)
+
+
+def cache_made_at_first_call(self, x):
+    if not hasattr(self, "kept"):
+        self.kept = Tensor.zeros(4).contiguous().realize()
+    return self.kept.assign(self.kept + x)
+
+
+def counter_made_at_first_call(self, x):
+    if not hasattr(self, "kept"):
+        self.kept = Tensor.zeros(4).contiguous().realize()
+    return x + self.kept.assign(self.kept + 1)
+
+
+def previous_input(self, x):
+    previous, self.kept = getattr(self, "kept", x), x
+    return x - previous
+
+
+def rebound_attribute(self, x):
+    self.total = self.total + 1
+    return x * self.total
+
+
+def first_call_differs(self, x):
+    is_first, self.calls = self.calls == 1, 0
+    return x + 1 if is_first else x
+
+
+def python_counter(self, x):
+    self.calls += 1
+    return x * self.calls
+
+
+def gradient_never_cleared(self, x):
+    (self.total * x).sum().backward()
+    return self.total.grad
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        cache_made_at_first_call,
+        counter_made_at_first_call,
+        previous_input,
+        rebound_attribute,
+        first_call_differs,
+        python_counter,
+        gradient_never_cleared,
+    ],
+)
+def test_what_python_carries_between_calls_is_refused(forward):
+    model = type("Model", (), {"forward": forward})()
+    model.total, model.calls = (total := Tensor(X)), 1
+    with pytest.raises(ExportError, match="Only state lasts from call to call"):
+        traced(model, X)
+    assert (hasattr(model, "kept"), model.total is total, total.grad) == (False, True, None)
+
+
+def test_caches_of_constants_and_notes_for_debugging_do_no_harm(tmp_path):
+    @functools.cache
+    def table():
+        return Tensor([1.0, 2, 3, 4]).square().realize()
+
+    class Model:
+        def __init__(self):
+            self.calls, self.offsets = 0, None
+
+        def __call__(self, x):
+            self.calls += 1
+            if self.offsets is None:
+                self.offsets = Tensor.ones(4).contiguous()
+            self.last = x * table() + self.offsets
+            return self.last
+
+    expected = X * [1, 4, 9, 16] + 1
+    close(trip(tmp_path, model := Model(), X)(X), expected)
+    close(model(Tensor(X)).numpy(), expected)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda n: (n + 7) // 4 * 3 - n % 5,
+        lambda n: (n < 3).where(n, -n).maximum(-2),
+        lambda n: (n.ne(2) & (n > 0) | n.eq(-4)).cast("int32"),
+        lambda n: (n << 3) + (n >> 1) + (n & 7) + ~n,
+        lambda n: n.div(3, rounding_mode="trunc") + n.fmod(4),
+    ],
+)
+def test_sizes_have_the_values_that_tinygrad_gives_them(build):
+    size = build(UOp.variable("n", -9, 9, dtypes.int32))
+    for n in range(-9, 10):
+        assert evaluate(expression_of(size), {"n": n}) == size.sym_infer({"n": n})
