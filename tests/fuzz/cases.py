@@ -12,10 +12,13 @@ import hypothesis
 from hypothesis import HealthCheck, Phase
 from hypothesis import strategies as st
 
-from asmgen.passes import OPTIMISATIONS
+from asmgen.settings import Settings
+from asmgen_targets.rdna.chips import CHIPS, DEFAULT_CHIP
+from asmgen_targets.rdna.language import RDNALanguage
 
-# The last is RDNA's alone.
-OPTIONAL_PASSES = (*(each.name for each in OPTIMISATIONS if not each.required), "schedule loads")
+# RDNA has all of PTX's passes, and more.
+_PASSES = RDNALanguage(CHIPS[DEFAULT_CHIP], Settings()).passes()
+OPTIONAL_PASSES = tuple(each.name for each in _PASSES if not each.required)
 MOST_STEPS = 32
 
 
