@@ -28,6 +28,8 @@ from asmgen.simulator.trace import MAX_STEPS
 
 # Tracing is the slowest part, so all but a program's first few kernels get a short trace.
 _LONG_TRACES, _LONG_TRACE, _SHORT_TRACE = 4, 1000, 100
+# Only a disassembler can tell whether the vendor's assembler spilled, and it is slow too.
+_THOROUGH = 16
 
 
 class Explanation:
@@ -116,7 +118,7 @@ def gather(
             return
         usual = _LONG_TRACE if len(chosen) < _LONG_TRACES else _SHORT_TRACE
         chosen.append(kernel.title)
-        on_report(report_on(kernel, usual if steps is None else steps))
+        on_report(report_on(kernel, usual if steps is None else steps, len(chosen) <= _THOROUGH))
 
     capture(program, on_kernel, arguments=arguments, target=target, arch=arch)
     if others and not chosen:

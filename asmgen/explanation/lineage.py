@@ -27,6 +27,7 @@ class Shape(NamedTuple):
     op: Opcode
     outputs: tuple[Register, ...]
     operands: tuple[Operand, ...]
+    detail: Hashable
 
 
 class Descent(NamedTuple):
@@ -45,7 +46,7 @@ class Lineage:
         self._heirs: dict[Instruction, dict[Instruction, None]] = defaultdict(dict)
 
     def advance(self, stream: list[Instruction]) -> Descent:
-        after = {each: Shape(each.op, each.outputs, each.operands) for each in stream}
+        after = {each: Shape(each.op, each.outputs, each.operands, each.detail) for each in stream}
         lost = [each for each in self._before if each not in after]
         new = [each for each in stream if each not in self._before]
         successors = self._successors(lost, new)
@@ -68,6 +69,11 @@ class Lineage:
                 self._heirs[old] = {readers[read]: None}
         absorbed = (old for old in lost if old not in successors)
         links += [(old, heir) for old in absorbed for heir in self._living_heirs(old, after)]
+        # One that somebody still reads has not been taken over after all.
+        read = {operand for shape in after.values() for operand in shape.operands}
+        for each, shape in after.items():
+            if each in self._heirs and not read.isdisjoint(shape.outputs):
+                del self._heirs[each]
         self._before = after
         return Descent(replaced, links)
 
@@ -119,7 +125,7 @@ class Lineage:
         wrote = _sole_writers((each, shape.outputs) for each, shape in self._before.items())
         writes = _sole_writers((each, shape.outputs) for each, shape in after.items())
         # Readers come after writers, so a lost reader's own heirs are known by the time it is met.
-        for reader, (op, _, operands) in reversed(self._before.items()):
+        for reader, (op, _, operands, detail) in reversed(self._before.items()):
             now = reader.operands
             if reader in after and now == operands:
                 continue
@@ -132,6 +138,8 @@ class Lineage:
                 heirs = self._heirs[wrote[operand]]
                 if len(heirs) < _MOST_HEIRS:
                     heirs.update(dict.fromkeys([writes[now[at]]] if is_swapped else itself))
+                    if reader.detail != detail:  # A constant has moved into an access's offset.
+                        heirs.update(dict.fromkeys(itself))
 
     def _living_heirs(self, old: Instruction, after: dict[Instruction, Shape]) -> list[Instruction]:
         """An heir may have been absorbed in its turn."""

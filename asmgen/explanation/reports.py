@@ -14,8 +14,8 @@ from asmgen.ir import Kernel, Space
 from asmgen.renderer import AssemblyRenderer
 
 
-def report_on(kernel: CapturedKernel, steps: int) -> Report:
-    """With no `steps`, the simulator is not used."""
+def report_on(kernel: CapturedKernel, steps: int, is_thorough: bool) -> Report:
+    """With no `steps`, the simulator is not used. Unless `is_thorough`, nor is a disassembler."""
     report = Report(
         name=kernel.title,
         target=kernel.backend.name,
@@ -28,7 +28,7 @@ def report_on(kernel: CapturedKernel, steps: int) -> Report:
         assembly=[AssemblyLine(text) for text in kernel.assembly.splitlines()],
     )
     binary, rows = _follow_passes(report, kernel)
-    report.facts += _occupancy(report, kernel, binary)
+    report.facts += _on_the_chip(report, kernel, binary, is_thorough)
     report.trace = trace_warp(kernel, binary, rows, steps) if steps else "No steps were asked for."
     return report
 
@@ -75,29 +75,34 @@ def _sizes(report: Report, kernel: Kernel, instructions: int) -> list[Fact]:
             facts.append(Fact(f"{file.name} registers", f"{file.used}{limit}", remark))
     slots = [f"{x.spill_slots} from {x.name} registers" for x in report.files if x.spill_slots]
     remark = "values that the allocator keeps in slots, for want of registers"
-    facts.append(Fact("Spills", ", ".join(slots) or "none", remark))
+    if any(file.limit is not None for file in report.files):
+        facts.append(Fact("Spills", ", ".join(slots) or "none", remark))
     for space in (Space.SHARED, Space.PRIVATE):
         if size := kernel.lay_out(space)[1]:
             facts.append(Fact(f"{space.value.capitalize()} memory", f"{size:,} bytes"))
     return facts
 
 
-def _occupancy(report: Report, kernel: CapturedKernel, binary: bytes) -> list[Fact]:
+def _on_the_chip(
+    report: Report, kernel: CapturedKernel, binary: bytes, is_thorough: bool
+) -> list[Fact]:
     if (tools := kernel.backend.vendor_tools(kernel.chip)) is None:
         return []
+    is_virtual = all(file.limit is None for file in report.files)
     try:
-        code = tools.inspect(binary)
+        code = tools.inspect(binary) if is_virtual and is_thorough else None
+        registers = tools.registers(binary) if code is None else code.registers
     except AsmgenError as error:
         return [Fact("Occupancy", "unknown", str(error))]
-    warps, most, unit = code.occupancy.warps, code.occupancy.most_warps, code.occupancy.unit
-    remark = (
-        f"the warps that fit on one {unit} by their registers alone: "
-        f"the chip gives each thread {code.registers}"
-        + (", and memory of its own for what does not fit" if code.spills else "")
-    )
-    facts = [Fact("Occupancy", f"{warps} of {most} warps", remark)]
-    if all(file.limit is None for file in report.files):
-        memory = " and private memory" if code.spills else ""
+    facts = []
+    if is_virtual:
         remark = "The registers in the text are virtual: the vendor's assembler assigns real ones."
-        facts.insert(0, Fact("On the chip", f"{code.registers} registers{memory}", remark))
-    return facts
+        facts.append(Fact("On the chip", f"{registers} registers", remark))
+        if code is not None:
+            facts.append(Fact("Spills", "uses private memory" if code.spills else "none", remark))
+    occupancy = tools.occupancy(registers)
+    remark = (
+        f"the warps that fit on one {occupancy.unit} by their registers alone: "
+        f"the chip gives each thread {registers}"
+    )
+    return [*facts, Fact("Occupancy", f"{occupancy.warps} of {occupancy.most_warps} warps", remark)]

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from asmgen.errors import ConfigurationError
-from asmgen.explanation.records import Line, Mark, Report, Stage
+from asmgen.explanation.records import Fact, Line, Mark, Report, Stage
 from asmgen.settings import spell_pass
 
 _BEFORE_PASSES, _AFTER_PASSES = ("uops", "c", "host-c", "passes"), ("assembly", "registers")
@@ -42,6 +42,10 @@ def printable(text: str) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
+def _spell(fact: Fact) -> str:
+    return f"{fact.name}: {fact.value}" + (f" ({fact.remark})" if fact.value == "unknown" else "")
+
+
 def _index(reports: Sequence[Report]) -> list[str]:
     names = [printable(report.name) for report in reports]
     width = max(map(len, names))
@@ -62,7 +66,7 @@ class _View:
         launch += f"block {' x '.join(map(str, report.block))}"
         title = self.paint(printable(report.name), "title")
         heading = [f"{title} for {report.target} {report.chip}: {launch}"]
-        facts = [printable(f"{fact.name}: {fact.value}") for fact in report.facts]
+        facts = [printable(_spell(fact)) for fact in report.facts]
         yield heading if wanted else heading + textwrap.wrap("; ".join(facts), _WIDTH)
         sections = {
             "uops": self.uops,

@@ -194,6 +194,15 @@ def test_live_ranges_are_those_that_a_search_of_the_text_finds():
         assert alive == {at for at in range(len(texts)) if is_wanted(register.name, at + 1, set())}
 
 
+def test_what_the_chip_makes_of_virtual_registers_comes_from_ptxas():
+    def facts(**variables):
+        return {fact.name: fact.value for fact in report_of(crowded, "ptx", **variables).facts}
+
+    capped = facts(ASMGEN_MAX_REGISTERS="24")
+    assert (capped["On the chip"], capped["Spills"]) == ("24 registers", "uses private memory")
+    assert capped["Occupancy"] == "48 of 48 warps" and facts()["Spills"] == "none"
+
+
 def test_a_skipped_pass_is_left_out():
     report = report_of(padded, "ptx", ASMGEN_SKIP_PASSES="fold-offsets")
     assert "fold offsets" not in [stage.name for stage in report.stages]
