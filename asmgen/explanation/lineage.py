@@ -70,9 +70,9 @@ class Lineage:
         absorbed = (old for old in lost if old not in successors)
         links += [(old, heir) for old in absorbed for heir in self._living_heirs(old, after)]
         # One that somebody still reads has not been taken over after all.
-        read = {operand for shape in after.values() for operand in shape.operands}
+        wanted = {operand for shape in after.values() for operand in shape.operands}
         for each, shape in after.items():
-            if each in self._heirs and not read.isdisjoint(shape.outputs):
+            if each in self._heirs and not wanted.isdisjoint(shape.outputs):
                 del self._heirs[each]
         self._before = after
         return Descent(replaced, links)
