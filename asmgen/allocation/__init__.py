@@ -16,7 +16,8 @@ register is alive, `coalescing` bundles the registers that moves join, and `assi
 the bundles. A move within a bundle then copies a register to itself, and is dropped. Where a file
 runs out, `spilling` keeps the cheapest bundles elsewhere, and the last three steps run again.
 Below the limit nothing goes to memory, but constants give way if that reaches a goal of the
-target's, such as a step of the occupancy.
+target's, such as a step of the occupancy. Its wishes for one number, or for an odd and an even
+one, are granted where they fit.
 """
 
 from asmgen.allocation.assignment import assign_numbers, by_file, grant_parities, try_to_fit

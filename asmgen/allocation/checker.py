@@ -65,7 +65,7 @@ def check_allocation(kernel: Kernel, machine: Machine) -> None:
         ]
         writes = [(place_of(each, instruction), each) for each in instruction.outputs]
         if isinstance(slot := instruction.detail, Slot):
-            place = f"{machine.register_file(slot.owner).name}-slot ", slot
+            place = f"{machine.register_file(slot.owner).name}-slot ", int(slot)
             (reads if instruction.op is ops.RELOAD else writes).append((place, slot.owner))
         for place, operand in reads:
             since = expect(place, operand, instruction, "")

@@ -111,7 +111,7 @@ class _Block:
         self.kernel = kernel
         self.instructions = instructions
         # At each place, the registers that early loads may hold: vector ones, and scalar ones.
-        self.rooms = {False: rooms, True: [_SCALAR_BATCH] * len(rooms)}
+        self.rooms: dict[bool, Sequence[float]] = {False: rooms, True: [_SCALAR_BATCH] * len(rooms)}
         self.left = set(instructions)
         self.order: list[AssemblyInstruction] = []
         self.places = {instruction: place for place, instruction in enumerate(instructions)}

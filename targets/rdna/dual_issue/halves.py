@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from asmgen.ir import AssemblyInstruction, Constant, Operand, Reason
+from asmgen.ir import AssemblyInstruction, Constant, Opcode, Operand, Reason
 from asmgen_targets.rdna.instructions import Unit, inline_spelling, machine_op
 
 FMA = machine_op("v_fma_f32", Unit.VECTOR, (1, 1, 1, 1))
 _MOVE = machine_op("v_mov_b32_e32", Unit.VECTOR, (1, 1))
 # The name of each as a half, and the name of the half that takes its inputs swapped.
-_BINARY = {
+_BINARY: dict[Opcode, tuple[str, str | None]] = {
     machine_op(f"v_{name}_e32", Unit.VECTOR, (1, 1, 1)): (name, swapped)
     for name, swapped in {
         **{name: name for name in ("add_f32", "mul_f32", "add_nc_u32", "and_b32")},

@@ -140,7 +140,8 @@ class _Block:
         self.parities = parities
 
     def order(self) -> list[AssemblyInstruction]:
-        left, order = self.left, []
+        left = self.left
+        order: list[AssemblyInstruction] = []
         while left:
             first = left.pop()
             if first in self.halves and (found := self._partner(first)):

@@ -116,7 +116,7 @@ def flush_absorbed_powers(kernel: Kernel) -> None:
 
     Beside any but a tiny constant, a denormal gives the same sum as 0.
     """
-    powers = {
+    powers: dict[Operand, AssemblyInstruction] = {
         each.outputs[0]: each
         for each in kernel.instructions
         if each.op is ops.EXP2 and each.outputs[0].type is F32
