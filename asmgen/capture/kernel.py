@@ -84,6 +84,8 @@ class CapturedKernel:
         self.edit = edit_in(program)
         # Set this during `on_kernel` to let the program go on with the generated code.
         self.drops_edit = False
+        # And this to be handed it again with its 2nd, 4th, 8th... set of the variables' values.
+        self.follows_sizes = False
         grid, block = info.launch_dims(variables)
         self.grid, self.block = backend.limits.check(self.name, grid, block or ())
         names = (variable.expr for variable in info.vars)

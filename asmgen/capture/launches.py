@@ -53,6 +53,7 @@ class _Interceptor:
         self._is_handing_over = False
         # By label and assembly: a kernel is another once it is edited, or the settings change.
         self._seen: set[tuple[str, str]] = set()
+        self._sizes: dict[tuple[str, str], set[tuple[int | None, ...]]] = {}
         self._dropped_edits: dict[tuple[str, str], UOp] = {}
         self._backend_of = functools.cache(backend_of)
 
@@ -71,7 +72,7 @@ class _Interceptor:
             return self._launch_singly(callee, context)
         if callee.op is Ops.PROGRAM and self._backend_of(callee) is not None:
             identity = (label_of(callee), callee.src[2].arg)
-            if identity not in self._seen:
+            if identity not in self._seen or identity in self._sizes:
                 self._hand_over(call, identity, context)
             if (original := self._dropped_edits.get(identity)) is not None:
                 program = with_code(callee, original.src[2].arg, original.src[3].arg)
@@ -91,7 +92,15 @@ class _Interceptor:
         variables = {**context.var_vals, **own}
         if not buffers or not all(program.arg.launch_dims(variables)[0]):
             return  # Nothing runs, so wait for a launch that does some work.
+        values = program.arg.vals(variables)
+        sizes = self._sizes.get(identity, set())
+        if values in sizes:
+            return
+        sizes.add(values)
+        if len(sizes).bit_count() > 1:
+            return
         self._seen.add(identity)
+        self._sizes.pop(identity, None)
         backend = self._backend_of(program)
         assert backend is not None
         kernel = CapturedKernel(backend, program, self._ast_of(program), buffers, variables)
@@ -104,6 +113,8 @@ class _Interceptor:
         finally:
             self._is_handing_over = False
             kernel.release()
+        if kernel.follows_sizes and values:
+            self._sizes[identity] = sizes
         if kernel.edit is not None and kernel.drops_edit:
             self._dropped_edits[identity] = kernel.edit.original
 

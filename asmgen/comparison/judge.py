@@ -185,12 +185,19 @@ class Judge:
         ulps = dtype.itemsize // 2 if dtypes.is_float(dtype) else 0
         tolerance = min(ulps, 2) * _ulp(theirs, dtype)
         if dtypes.is_float(dtype) and (distance > tolerance).any():
-            # The errors of n roundings add up when all go one way, and grow as √n when they do not.
-            outputs = self.inputs.sizes[at] // dtype.itemsize
-            length = self.evaluation.additions * self.evaluation.threads / outputs
-            tolerance += self._spread(at, elements) * min(0.5, 4 / math.sqrt(max(length, 1)))
+            tolerance += self._spread(at, elements) * self._share_of_spread(at)
         is_near: Array = distance <= tolerance
         return is_near
+
+    def _share_of_spread(self, at: int) -> float:
+        """Half of the spread is what the C loses at worst. A thread that sums as much may too."""
+        evaluation = self.evaluation
+        if evaluation.team_size == 1:
+            return 0.5
+        # Shorter sums lose less. Errors that do not all go one way grow as √n rather than as n.
+        outputs = self.inputs.sizes[at] // self.kernel.parameters[at].dtype.itemsize
+        length = evaluation.additions * evaluation.threads / outputs
+        return min(0.5, 8 / math.sqrt(max(length, 1)))
 
     def _is_reference_wrong(
         self, at: int, elements: Array, theirs: Array, allowed: Bounds

@@ -30,6 +30,8 @@ class Session:
     rows: list[KernelComparison] = field(default_factory=list)
     _notes: dict[str, None] = field(default_factory=dict)
     _names: dict[str, None] = field(default_factory=dict)
+    # Each kernel's row, by its id and its text.
+    _places: dict[tuple[str, str], int] = field(default_factory=dict)
     _own: OwnReference | None = None
     _is_own_used: bool = False
     # The first kernel and its inputs, while it is the only one and the reference has found none.
@@ -63,9 +65,16 @@ class Session:
             return
         self.on_progress(kernel.name)
         inputs = launching.prepare_inputs(kernel)
-        is_waiting = self._own is not None and not self.rows
-        self._lone = (kernel, inputs) if is_waiting else None
-        self.rows.append(self._compare(kernel, inputs, is_chosen=self.only is not None))
+        at = self._places.setdefault((kernel.label, kernel.assembly), len(self.rows))
+        is_chosen = self.only is not None
+        if at < len(self.rows):
+            again = self._compare(kernel, inputs, is_chosen=is_chosen, is_first=False)
+            self.rows[at] = _merge(self.rows[at], again)
+        else:
+            self._lone = (kernel, inputs) if self._own is not None and not self.rows else None
+            self.rows.append(self._compare(kernel, inputs, is_chosen=is_chosen))
+        # A first launch may show little: a language model's attends to a single token.
+        kernel.follows_sizes = self.rows[at].match
 
     def _finish(self) -> None:
         names = ", ".join([*self._names][:_MOST_NAMES]) + ", ..." * (len(self._names) > _MOST_NAMES)
@@ -85,16 +94,16 @@ class Session:
             )
 
     def _compare(
-        self, kernel: CapturedKernel, inputs: Buffers, *, is_chosen: bool
+        self, kernel: CapturedKernel, inputs: Buffers, *, is_chosen: bool, is_first: bool = True
     ) -> KernelComparison:
         trial, own = Trial(kernel, inputs), self._own
         if own is not None and (function := own.function_for(kernel, is_chosen=is_chosen)):
             trial.own_reference, self._is_own_used = (own, function), True
         trial.run()
         kernel.drops_edit = not trial.has_run
-        if trial.has_run:
+        if trial.has_run and is_first:
             figures.check_edit(kernel)
-        if self.with_figures:
+        if self.with_figures and is_first:
             measured = figures.measure(kernel, inputs, can_run=trial.has_run)
         else:
             measured = figures.Figures()
@@ -108,7 +117,7 @@ class Session:
             notes=(*trial.notes, *measured.notes),
             edit=None if kernel.edit is None else str(kernel.edit.path),
             reproducer=reproducer,
-            listings={} if self.only is None else _listings(trial, measured),
+            listings=_listings(trial, measured) if self.only is not None and is_first else {},
             **trial.fields,
             **measured.values,
         )
@@ -129,6 +138,21 @@ class Session:
             is_its = row.edit is not None and str(error).startswith(row.edit)
             if isinstance(error, SimulatorFaultError) and is_its and row.match:
                 self.rows[at] = replace(row, match=False, mismatch=f"At a later launch: {error}")
+
+
+def _merge(row: KernelComparison, again: KernelComparison) -> KernelComparison:
+    """A kernel's row after another of its launches."""
+    is_news = again.reference != row.reference and row.reference != "wrong"
+    return replace(
+        row,
+        match=again.match,
+        mismatch=again.mismatch,
+        reproducer=again.reproducer,
+        reference=again.reference if is_news else row.reference,
+        notes=row.notes + again.notes if is_news or not row.notes else row.notes,
+        max_ulps=max(row.max_ulps or 0, again.max_ulps or 0),
+        max_error=max(row.max_error or 0, again.max_error or 0),
+    )
 
 
 def _listings(trial: Trial, measured: figures.Figures) -> dict[str, str]:

@@ -93,6 +93,9 @@ class Trial:
         self.fields.update(
             mismatch=verdict.mismatch, max_ulps=verdict.max_ulps, max_error=verdict.max_error
         )
+        if verdict.mismatch is not None and kernel.variables:
+            values = ", ".join(f"{name} = {value}" for name, value in kernel.variables.items())
+            self.fields["mismatch"] += f" The launch has {values}."
         if verdict.wrong_reference is not None:
             self.fields["reference"] = "wrong"
             self.notes.append(verdict.wrong_reference)

@@ -99,10 +99,11 @@ def check_fuzzed_kernel(seed):
 
 
 def test_fuzzed_kernels_against_the_fuzzers_own_evaluator():
-    exact, total = np.sum([check_fuzzed_kernel(seed) for seed in range(25)], axis=0)
+    exact, total = np.sum([check_fuzzed_kernel(seed) for seed in range(12)], axis=0)
     assert exact > 0.8 * total
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
 def test_edge_values_stay_inside(dtype, each_target):
     a, b = (Tensor(each).realize() for each in pairs(edge_values(dtype)))

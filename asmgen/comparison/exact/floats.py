@@ -1,6 +1,6 @@
 """Arithmetic on the bounds of floats. docs/architecture.md says what each operation may lose.
 
-A sum or product of two known numbers lies between its true value and that value rounded: the next
+A sum or product of two loaded numbers lies between its true value and that value rounded: the next
 operation may see either, by fusing. Anything else is widened by an ulp of its own size, twice what
 rounding costs. So the bounds of a long sum grow with its partial sums, also where terms cancel.
 """
@@ -88,7 +88,7 @@ def _add(a: Bounds, b: Bounds, dtype: DType) -> Bounds:
         is_whole = None if other is None else is_whole & other & (mass <= 1 / epsilon)
     # Adding the terms of the shorter side one by one rounds that many times, never above `mass`.
     slack = np.minimum(mass, largest) * (_step(dtype) * min(terms_a, terms_b))
-    is_known = a.is_point() & b.is_point() if terms == 2 else is_whole
+    is_known = a.is_point() & b.is_point() if a.is_exact and b.is_exact else is_whole
     result = _widen(Bounds(*corners), slack, is_known, dtype)
     if not mass.max() < largest / 2:
         result = _mend(result, corners, (a, b), dtype)

@@ -1,0 +1,95 @@
+"""`asmgen compare` as a command."""
+
+import json
+import re
+import sys
+
+import pytest
+
+from asmgen.cli import compare
+from asmgen.cli.main import main
+from tests.editing.helpers import subtract
+from tests.plugin.process import run
+from tests.stand_in.library import stand_in_environment
+
+SCRIPT = """
+import sys
+from tinygrad import Tensor
+print("sums:", (Tensor([1.0, 2.0, 3.0, 4.0]) + Tensor([5.0, 6.0, 7.0, 8.0])).tolist(), sys.argv[1:])
+"""
+
+
+@pytest.fixture(autouse=True)
+def script(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "sums.py").write_text(SCRIPT)
+    return tmp_path / "sums.py"
+
+
+def test_the_table_and_the_listings(capfd, monkeypatch):
+    monkeypatch.setattr(compare, "_QUIET_SECONDS", -1)
+    assert main(["compare", "--target", "rdna", "--kernel", "E_4", "sums.py", "--json"]) == 0
+    out, err = capfd.readouterr()
+    assert re.search(r"^C +\| vendor +\| asmgen$", out, re.MULTILINE)
+    assert re.search(r"^void E_4\(.*\|.*s_\w+.*\|", out, re.MULTILINE)
+    assert re.search(r"registers +vendor's\nE_4 +match +0 +0( +[1-9]\d*){4}\n", out)
+    assert out.endswith("1 of 1 kernels match.\n")
+    assert "comparing E_4" in err and "sums: [6.0, 8.0, 10.0, 12.0] ['--json']" in err
+
+
+def test_dump_change_and_compare(tmp_path, capfd, monkeypatch):
+    monkeypatch.setenv("ASMGEN_DUMP", "kernels")
+    monkeypatch.setenv("ASMGEN_OVERRIDE", "kernels")
+    assert main(["compare", "--no-figures", "sums.py"]) == 0
+    (path,) = (tmp_path / "kernels").iterdir()
+    subtract(path)
+    capfd.readouterr()
+    assert main(["compare", "--no-figures", "--json", "sums.py"]) == 1
+    out, err = capfd.readouterr()
+    (kernel,) = json.loads(out)["kernels"]
+    assert (kernel["name"], kernel["id"], kernel["match"]) == ("E_4", path.stem, False)
+    assert kernel["max_error"] == 10 and "data0[0] is -4.0; the C gives 6.0" in kernel["mismatch"]
+    assert kernel["reproducer"] == str(tmp_path / "asmgen-reproducers" / f"{path.stem}.py")
+    assert "sums: [-4.0, 8.0" in err
+
+
+def test_json_is_all_that_is_printed(script):
+    noise = "import atexit, os; atexit.register(print, 'bye'); os.write(1, b'raw'); sys.exit(5)"
+    script.write_text(SCRIPT + noise)
+    result = run(sys.executable, "-m", "asmgen", "compare", "--json", "--no-figures", "sums.py")
+    assert [kernel["match"] for kernel in json.loads(result.stdout)["kernels"]] == [True]
+    assert result.returncode == 2
+    assert all(part in result.stderr for part in ("sums:", "raw", "bye", "exited with status 5"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "compiler", "message"),
+    [
+        (["none.py"], "", "there is no script none.py"),
+        (["empty.py"], "", "launched no kernel"),
+        (["--kernel", "E_5", "sums.py"], "", "no kernel is called 'E_5'; there are E_4"),
+        (["--reference", "none.c", "sums.py"], "", "there is no reference none.c"),
+        (["--reference", "sums.py", "sums.py"], "", "defines no function"),
+        (["sums.py"], "no-such-compiler", "Install clang"),
+        (["sums.py"], "false", "Install clang"),
+    ],
+)
+def test_could_not_run(arguments, compiler, message, tmp_path, capfd, monkeypatch):
+    (tmp_path / "empty.py").touch()
+    if compiler:
+        monkeypatch.setenv("CC", compiler)
+    assert main(["compare", *arguments]) == 2
+    out, err = capfd.readouterr()
+    assert out == "" and message in err
+
+
+@pytest.mark.slow
+def test_times_are_given_only_on_a_gpu():
+    def kernel(**variables):
+        result = run(sys.executable, "-m", "asmgen", "compare", "--json", "sums.py", **variables)
+        assert result.returncode == 0, result.stderr
+        return json.loads(result.stdout)["kernels"][0]
+
+    on_driver = kernel(DEV="CUDA+PTX", **stand_in_environment())
+    assert on_driver["seconds"] is not None and on_driver["vendor_seconds"] is not None, on_driver
+    assert kernel()["seconds"] is None

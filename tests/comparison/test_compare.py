@@ -1,0 +1,153 @@
+"""Right kernels match, and a reference that is wrong is reported as that."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from tinygrad import Context, Tensor, TinyJit, dtypes
+from tinygrad.uop.ops import KernelInfo, UOp
+
+import asmgen
+from asmgen.comparison import judge
+from tests.editing.helpers import X, add, data, stencil
+from tests.examples.kernels import EXAMPLES
+
+NAN = float("nan")
+
+
+def compare(program, **options):
+    result = asmgen.compare(program, figures=False, **options)
+    assert result.match, result
+    return result.kernels
+
+
+def tensor(values, dtype=np.float32):
+    return Tensor(np.array(values, dtype)).realize()
+
+
+RIGHT = {
+    "cancellation": lambda: tensor(np.r_[X * 1e6, -X[::-1] * 1e6]).sum(),
+    "functions": lambda: (data(64) * 30).sin() + data(64).exp() * data(64).abs().log(),
+    "half": lambda: (tensor(X[:64], np.half) * 3 + 1).tanh(),
+    "tensor cores": lambda: (x := tensor(X[:256].reshape(16, 16), np.half)) @ x,
+    "bfloat16": lambda: (data(64).cast(dtypes.bfloat16) * 3 + 1).sum(),
+    "maximum of a nan": lambda: tensor([1, NAN, 3, NAN]).maximum(tensor([NAN, 2, 1, NAN])),
+    "division by zero": lambda: tensor([7, 8, 9], np.int32) // tensor([2, 0, 3], np.int32),
+    "part of a buffer": lambda: data(16).clone().realize()[3:7].assign(data(4) * 3),
+    "misaligned view": lambda: data(40)[1:9].contiguous().realize() + 1,
+}
+
+
+@pytest.mark.parametrize("name", RIGHT)
+def test_a_right_kernel(name):
+    assert "wrong" not in [kernel.reference for kernel in compare(RIGHT[name])]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", RIGHT)
+def test_a_right_kernel_on_rdna_as_if_it_were_large(name, monkeypatch):
+    monkeypatch.setattr(judge, "_AFFORDABLE_COST", 0)
+    assert "wrong" not in [kernel.reference for kernel in compare(RIGHT[name], target="rdna")]
+
+
+@pytest.mark.slow
+def test_a_long_sum_that_the_c_rounds_much_worse():
+    with Context(SPLIT_REDUCEOP=0):
+        (kernel,) = compare(lambda: tensor(np.full(1 << 18, 0.1)).sum())
+    assert kernel.reference == "right" and kernel.max_ulps > 1000
+
+
+def test_fast_math(monkeypatch):
+    monkeypatch.setenv("ASMGEN_FAST_MATH", "1")
+    x = [1e-40, 1.0001, 3.14159, 100, 1e38]
+    (kernel,) = compare(lambda: tensor(x).sin() * tensor(x).log2() * tensor(x).reciprocal())
+    assert kernel.max_ulps > 0
+
+
+@pytest.mark.parametrize(
+    ("program", "report"),
+    [
+        (
+            lambda: (tensor([1, 100], np.int8) + tensor([2, 90], np.int8)).cast(dtypes.float32),
+            "it gives 190.0 for data0[1], and the UOps give -66.0",
+        ),
+        (
+            lambda: tensor([2049.0000001], np.float64).cast(dtypes.half),
+            "it gives 2048.0 for data0[0], and the UOps give 2050.0",
+        ),
+    ],
+)
+def test_a_wrong_reference(program, report):
+    (kernel,) = compare(program)
+    assert kernel.reference == "wrong" and report in kernel.notes[0]
+    assert kernel.max_error == 0
+
+
+def test_a_kernel_that_has_no_c():
+    def by_thread(out, x):
+        at = UOp.special(8, "lidx0")
+        return out[at].store(x[7 - at] * 2).sink(arg=KernelInfo(name="2nd", opts_to_apply=()))
+
+    (kernel,) = compare(lambda: Tensor.empty(8).custom_kernel(data(8), fxn=by_thread)[0])
+    assert (kernel.name, kernel.reference) == ("2nd", "none")
+
+
+def test_a_function_gets_its_arguments_and_a_jit_its_kernels():
+    def train(steps):
+        step = TinyJit(lambda x: ((x + 1).contiguous() * 3).realize())
+        for _ in range(steps):
+            np.testing.assert_array_equal(step(data(4)).numpy(), (X[:4] + 1) * 3)
+
+    assert len(compare(train, args=[4])) == 2
+
+
+OWN = """\ufeff#include <math.h>\r
+// Größe: 4\r
+static void add(float *out, float a, float b) { *out = %s; }\r
+void %s(float *out, const float *a, const float *b) {\r
+  for (int i = 0; i < 4; i++) add(out + i, a[i], b[i]);\r
+}"""
+
+
+@pytest.fixture
+def own(tmp_path):
+    def write(expression, name="E_4"):
+        (tmp_path / 'my "own".c').write_text(OWN % (expression, name), encoding="utf-8")
+        return tmp_path / 'my "own".c'
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("expression", "verdict"), [("fmaf(a, 1, b)", "right"), ("a - b", "wrong")]
+)
+def test_ones_own_reference(expression, verdict, own):
+    kernels = compare(lambda: (stencil().realize(), add()), reference=own(expression))
+    assert [kernel.reference for kernel in kernels] == ["right", verdict]
+
+
+@pytest.mark.parametrize(
+    ("expression", "name", "message"),
+    [
+        ("a +", "E_4", r'own".c:3:\d+: error'),
+        ("*(volatile float *)8", "E_4", "crashed"),
+        ("a + b", "other", "defines other, and the kernels are E_31, E_4"),
+    ],
+)
+def test_a_reference_that_cannot_be_used(expression, name, message, own):
+    with pytest.raises(asmgen.AsmgenError, match=message):
+        compare(lambda: (stencil().realize(), add()), reference=own(expression, name))
+
+
+def test_a_functions_own_error_comes_through():
+    with pytest.raises(ZeroDivisionError):
+        compare(lambda: 1 / 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "target"), [("train_convnet", "rdna"), ("generate_text", "ptx")])
+def test_an_example(name, target):
+    script = Path(__file__).parents[2] / "examples" / f"{name}.py"
+    kernels = compare(script, args=EXAMPLES[name], target=target)
+    assert len(kernels) > 10
+    assert {(kernel.reference, kernel.notes) for kernel in kernels} == {("right", ())}
