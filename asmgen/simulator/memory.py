@@ -105,7 +105,11 @@ class Memory:
             raise ValueError(f"cannot allocate {size} bytes")
         if size > (left := capacity() - bytes_in_use()):
             raise MemoryError(f"the simulator cannot allocate {size} bytes: {left} are left")
-        host_address, data = host_buffer(size)
+        return self.adopt(host_buffer(size)[1])
+
+    def adopt(self, data: memoryview) -> int:
+        """The device address of host memory that is writable, and aligned as `host_buffer`'s is."""
+        host_address, size = np.frombuffer(data, np.uint8).ctypes.data, len(data)
         with _memories_lock:
             _memories.add(self)
         with self._lock:
