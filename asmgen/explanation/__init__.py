@@ -75,8 +75,8 @@ class Explanation:
 
 def explain(
     program: Program,
+    args: Sequence[Any] = (),
     *,
-    arguments: Sequence[Any] = (),
     target: str | None = None,
     arch: str | None = None,
     kernel: str | None = None,
@@ -92,7 +92,7 @@ def explain(
             "asmgen.explain(lambda: Tensor.rand(8) + 1)"
         )
     reports: list[Report] = []
-    gather(program, reports.append, arguments, target, arch, kernel, steps)
+    gather(program, reports.append, args, target, arch, kernel, steps)
     title = getattr(program, "__name__", "") if callable(program) else Path(program).name
     return Explanation(reports, "" if title == "<lambda>" else title)
 

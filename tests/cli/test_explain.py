@@ -124,7 +124,7 @@ def test_a_tensor_in_place_of_a_function_gets_advice():
 
 
 def test_a_name_cannot_steer_the_terminal():
-    explanation = asmgen.explain(doubled, arguments=["a\x07\nb"], target="rdna", steps=0)
+    explanation = asmgen.explain(doubled, args=["a\x07\nb"], target="rdna", steps=0)
     assert explanation.kernels == ["a\x07\nb"]
     assert str(explanation).startswith(r"a\x07\nb for RDNA") and "\x07" not in str(explanation)
 
