@@ -8,7 +8,14 @@ from asmgen.plugin import hook
 
 TYPE_CHECKING = False  # Importing `typing` would cost more than all the rest of this module.
 if TYPE_CHECKING:
+    from asmgen.aot.errors import ExportError, LoadError
+    from asmgen.aot.exporting import export
+    from asmgen.aot.loading import load
+    from asmgen.aot.module import CompiledModule, Parameters, State, exported
+    from asmgen.aot.signature import Input
+    from asmgen.comparison import Comparison, KernelComparison, compare
     from asmgen.errors import AsmgenError
+    from asmgen.explanation import explain
     from asmgen.ir import AssemblyInstruction, Register
     from asmgen.language import AssemblyLanguage
     from asmgen.plugin.backend import Backend
@@ -20,7 +27,20 @@ __all__ = [
     "AssemblyLanguage",
     "AssemblyRenderer",
     "Backend",
+    "Comparison",
+    "CompiledModule",
+    "ExportError",
+    "Input",
+    "KernelComparison",
+    "LoadError",
+    "Parameters",
     "Register",
+    "State",
+    "compare",
+    "explain",
+    "export",
+    "exported",
+    "load",
 ]
 
 _MODULE_OF = {
@@ -29,7 +49,20 @@ _MODULE_OF = {
     "AssemblyLanguage": "asmgen.language",
     "AssemblyRenderer": "asmgen.renderer",
     "Backend": "asmgen.plugin.backend",
+    "Comparison": "asmgen.comparison",
+    "KernelComparison": "asmgen.comparison",
+    "CompiledModule": "asmgen.aot.module",
+    "Input": "asmgen.aot.signature",
+    "Parameters": "asmgen.aot.module",
+    "State": "asmgen.aot.module",
+    "ExportError": "asmgen.aot.errors",
+    "LoadError": "asmgen.aot.errors",
     "Register": "asmgen.ir",
+    "compare": "asmgen.comparison",
+    "explain": "asmgen.explanation",
+    "export": "asmgen.aot.exporting",
+    "exported": "asmgen.aot.module",
+    "load": "asmgen.aot.loading",
 }
 
 
