@@ -26,6 +26,11 @@ _WHOLE = {
     "v_readfirstlane": "copy the first active lane of a vector register to a scalar register",
     "v_writelane": "copy a scalar register to lane b of a vector register",
     "v_wmma": "the wave's matrices a * b + c, on the matrix unit",
+    "v_cvt_f32_ubyte": "the float nearest to one unsigned byte of a, in each lane",
+    **dict.fromkeys(
+        ("v_cvt_pk_fp8", "v_cvt_pk_bf8"), "round a and b to 8-bit floats, in each lane"
+    ),
+    "global_load_d16_hi_b16": "read 2 bytes from global memory into the upper half, in each lane",
     "buffer_gl": "forget what the cache holds",
     "global_inv": "forget what the cache holds",
 }
