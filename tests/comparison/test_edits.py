@@ -27,8 +27,8 @@ WRONG = {
     "rdna missing wait": (stencil, r"s_waitcnt +vmcnt.*", "", r"line \d+: use-before-wait"),
     "ptx fault": (stencil, r"@%p\d+ ld", "ld", "out-of-bounds"),
     "ptx no store": (add, r"st\.global.*", "", r"data0\[0\] is not written"),
-    "ptx store to an input": (add, "ret;", "st.global.u32 [%rd1+4], 7; ret;", r"data1\[1\] is an input"),
-    "ptx rounding": (add, r"(?s)add\.rn(.*?)add\.rn(.*?)add\.rn", r"add.rp\1add.rp\2add.rp", ELEMENT),
+    "ptx store to an input": (add, "ret;", "st.global.u32 [%rd1+4], 7;", r"1\[1\] is an input"),
+    "ptx rounding": (add, r"(?s)\.rn(.*?)\.rn(.*?)\.rn", r".rp\1.rp\2.rp", ELEMENT),
     "ptx endless loop": (add, "ret;", "again: bra again;", r"line \d+"),
     "rdna endless loop": (add, "s_endpgm", ".Lagain: s_branch .Lagain", r"line \d+"),
 }  # fmt: skip
@@ -64,7 +64,7 @@ def test_a_wrong_edit(name, compare_edit, monkeypatch):
 @pytest.mark.parametrize(
     ("program", "pattern", "replacement"),
     [
-        (stencil, r"fma\.rn\.f32 +(%f\d+), (%f\d+), \w+, (%f\d+)", r"add.f32 \3, \3, \2; add.f32 \1, \3, \2"),
+        (stencil, r"fma\S+ +(\S+), (\S+), \w+, (\S+);", r"add.f32 \3,\3,\2; add.f32 \1,\3,\2;"),
         (lambda: data(4) / data(8)[4:], r"rcp\.rn", "rcp.approx.ftz"),
     ],
 )  # fmt: skip

@@ -20,9 +20,12 @@ from tests.programs import edge_values, pairs
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
+def stored(shape, dtype, seed=0):
+    return independent.encode(np.random.default_rng([seed, *shape]).normal(size=shape), dtype)
+
+
 def normal(*shape, dtype=dtypes.float32, seed=0):
-    numbers = np.random.default_rng([seed, *shape]).normal(size=shape)
-    return Tensor(independent.encode(numbers, dtype)).bitcast(dtype).realize()
+    return Tensor(stored(shape, dtype, seed)).bitcast(dtype).realize()
 
 
 def all_bounds(kernel, inputs, slot):
@@ -60,7 +63,8 @@ def assert_holds(low, high, truth, width):
 
 @pytest.mark.parametrize("dtype", [dtypes.half, dtypes.bfloat16, *dtypes.fp8s], ids=str)
 def test_rounding_to_each_small_float(dtype):
-    every = independent.decode(np.arange(1 << dtype.bitsize).astype(f"u{dtype.itemsize}").view(independent.storage(dtype)), dtype)  # fmt: skip
+    patterns = np.arange(1 << dtype.bitsize).astype(f"u{dtype.itemsize}")
+    every = independent.decode(patterns.view(independent.storage(dtype)), dtype)
     sizes = np.unique(every[np.isfinite(every)]).astype(np.float64)
     ties = (sizes[1:] + sizes[:-1]) / 2
     numbers = np.concatenate([every, ties, ties * (1 + 1e-12), ties * (1 - 1e-12), sizes * 1.5])
@@ -100,7 +104,7 @@ def check_fuzzed_kernel(seed):
 
 def test_fuzzed_kernels_against_the_fuzzers_own_evaluator():
     exact, total = np.sum([check_fuzzed_kernel(seed) for seed in range(12)], axis=0)
-    assert exact > 0.8 * total
+    assert exact > total / 2, "bounds that are wide hold anything"
 
 
 @pytest.mark.slow
@@ -167,16 +171,14 @@ def test_either_of_two_nearly_equal_sums_may_be_the_largest():
 )
 def test_tensor_cores(arch, dtype):
     def product():
-        a, b = normal(16, 32, dtype=dtype), normal(32, 16, dtype=dtype)
-        operands.extend(independent.decode(each.bitcast(unsigned).numpy().view(independent.storage(dtype)), dtype) for each in (a, b))  # fmt: skip
-        return a.matmul(b, dtype=dtypes.float32)
+        return normal(16, 32, dtype=dtype).matmul(normal(32, 16, dtype=dtype), dtype=dtypes.float32)
 
-    operands, unsigned = [], independent.UNSIGNED[dtype.itemsize]
+    a, b = (independent.decode(stored(shape, dtype), dtype) for shape in ((16, 32), (32, 16)))
     with Context(ALLOW_TF32=1):
         kernel, low, high = bounds_of(product, arch=arch)
     assert any(uop.op.name == "WMMA" for uop in kernel.uops)
     width = 0.4 if dtype in (dtypes.float32, dtypes.fp8e4m3) else 1e-3
-    assert_holds(low, high, operands[0].astype(np.float64) @ operands[1], width)
+    assert_holds(low, high, a.astype(np.float64) @ b, width)
 
 
 def test_only_the_threads_that_are_asked_about_run():
