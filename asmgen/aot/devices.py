@@ -3,11 +3,13 @@
 Nothing here schedules or generates code. A span is a device's own handle on a range of its memory.
 """
 
+import contextlib
 import ctypes
+import functools
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, BinaryIO
+from typing import Any
 
 import tinygrad
 from tinygrad.device import BufferSpec, TinyELF
@@ -18,17 +20,19 @@ from asmgen.aot.datatypes import TINYGRAD_TYPES
 from asmgen.aot.errors import LoadError
 from asmgen.aot.expressions import Expression, evaluate
 from asmgen.aot.manifest import Kernel
+from asmgen.aot.reading import Reader
 from asmgen.aot.targets import ExportTarget, host_processor
 from asmgen.plugin.backend import SIMULATOR_INTERFACE, Backend
 from asmgen.plugin.device import _announce_simulator, requested_target, runs_on_gpu
 from asmgen.plugin.launch import Shape, argument_layout
 from asmgen.plugin.registry import RENDERER_NAME
-from asmgen.simulator.memory import Memory
+from asmgen.simulator.memory import ALIGNMENT, Memory
 
 Span = Any
 # Takes the grid, the block, the spans and the scalars.
 Launcher = Callable[[Shape, Shape, Sequence[Span], Sequence[int]], object]
 _PIECE_BYTES = 4 << 20
+MAPPED_BYTES = 64 << 20
 
 
 class Device(ABC):
@@ -50,14 +54,13 @@ class Device(ABC):
     @abstractmethod
     def load(self, kernel: Kernel, assembly: bytes, binary: bytes) -> Launcher: ...
 
-    def fill(self, span: Span, file: BinaryIO, size: int) -> None:
-        """Write the next `size` bytes of a file."""
-        piece = memoryview(bytearray(min(size, _PIECE_BYTES)))
+    def upload(self, file: Reader, size: int) -> Span:
+        """New memory with the next `size` bytes of a file."""
+        span, piece = self.allocate(size), memoryview(bytearray(min(size, _PIECE_BYTES)))
         for offset in range(0, size, _PIECE_BYTES):
-            data = piece[: size - offset]
-            if file.readinto(data) != len(data):  # type: ignore[attr-defined]
-                raise LoadError(f"{file.name} was truncated while it was read")
+            file.read_into(data := piece[: size - offset])
             self.write(self.part(span, offset, len(data)), data)
+        return span
 
     def copy(self, destination: Span, source: Span, size: int, source_device: "Device") -> None:
         self.write(destination, source_device.read(source, size))
@@ -123,6 +126,13 @@ class HostDevice(Device):
     def write(self, span: Span, data: memoryview) -> None:
         self.memory.view(*span)[:] = data
 
+    def upload(self, file: Reader, size: int) -> Span:
+        # To copy a large model would take longer than all the rest of loading it.
+        if file.size >= MAPPED_BYTES and file.position % ALIGNMENT == 0:
+            with contextlib.suppress(OSError):  # Not every file system can.
+                return self.memory.adopt(file.map(size)), size
+        return super().upload(file, size)
+
     def read(self, span: Span, size: int) -> memoryview:
         return memoryview(bytearray(self.memory.view(*span)))
 
@@ -133,13 +143,14 @@ class _Simulator(HostDevice):
         self.backend = backend
 
     def load(self, kernel: Kernel, assembly: bytes, binary: bytes) -> Launcher:
-        simulated = self.backend.load_simulated(binary, kernel.symbol)
+        # A kernel is translated when it is first launched: a program may never call its function.
+        translated = functools.cache(lambda: self.backend.load_simulated(binary, kernel.symbol))
         types = [TINYGRAD_TYPES[scalar.dtype] for scalar in kernel.scalars]
         layout = argument_layout(len(kernel.buffers), types)
 
         def launch(grid: Shape, block: Shape, spans: Sequence[Span], values: Sequence[int]) -> None:
             arguments = layout.pack(*(address for address, _ in spans), *values)
-            simulated.launch(self.memory, grid, block, arguments, spans)
+            translated().launch(self.memory, grid, block, arguments, spans)
 
         return launch
 

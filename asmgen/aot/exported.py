@@ -50,6 +50,8 @@ class Source:
 class ExportedModule:
     """`str` gives its functions, their launches, and its kernels as the last phase left them."""
 
+    # Users subclass this as `CompiledModule`, so its private names have two underscores.
+
     def __init__(self, source: Source, target: str, arch: str | None, phase: str) -> None:
         check_name(source.name, "a module")
         chosen = ExportTarget.find(target, arch)
@@ -57,14 +59,14 @@ class ExportedModule:
         recordings = trace(source.entries, chosen, source.hints, source.read_only, source.roots)
         planned = plan(recordings, kernels, source.keep_devices)
         self.name, self.target, self.arch, self.phase = source.name, chosen.name, chosen.arch, phase
-        self._texts = {kernel.path: kernel.text for kernel in planned.kernels}
-        self._files = {path: text.encode() for path, text in self._texts.items()}
+        self.__texts = {kernel.path: kernel.text for kernel in planned.kernels}
+        self.__files = {path: text.encode() for path, text in self.__texts.items()}
         stored = list(planned.stored)
         if phase == "binary":
-            self._files |= {each.binary: kernel.binary for kernel, each in planned.kernels.items()}
-            self._files[WEIGHTS_FILE], stored = _weights_file(planned, chosen)
+            self.__files |= {each.binary: kernel.binary for kernel, each in planned.kernels.items()}
+            self.__files[WEIGHTS_FILE], stored = _weights_file(planned, chosen)
         buffers = (*stored, *planned.arenas)
-        self._manifest = Manifest(
+        self.__manifest = Manifest(
             name=self.name,
             target=self.target,
             arch=self.arch,
@@ -72,10 +74,10 @@ class ExportedModule:
             functions=planned.functions,
             buffers=buffers,
             kernels=tuple(planned.kernels.values()),
-            files=_listed(self._files),
+            files=_listed(self.__files),
         )
         if phase == "binary":
-            _check(self._manifest, chosen)
+            _check(self.__manifest, chosen)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the module to `folder`, which must be new, empty, or an earlier export.
@@ -83,31 +85,33 @@ class ExportedModule:
         Before the phase "binary" the folder is only for reading, and cannot be loaded.
         """
         if self.phase == "binary":
-            more = {p: text.encode() for p, text in host_files(self._manifest, self._files).items()}
-            fields = vars(dataclasses.replace(self._manifest, host_files=_listed(more)))
+            more = {
+                p: text.encode() for p, text in host_files(self.__manifest, self.__files).items()
+            }
+            fields = vars(dataclasses.replace(self.__manifest, host_files=_listed(more)))
         else:
             more = {
-                LISTING_FILE: "\n".join([*self._outline(), ""]).encode(errors="backslashreplace")
+                LISTING_FILE: "\n".join([*self.__outline(), ""]).encode(errors="backslashreplace")
             }
             fields = {"name": self.name, "target": self.target, "arch": self.arch}
-            fields["files"] = _listed(self._files | more)
+            fields["files"] = _listed(self.__files | more)
         saving.save(
-            folder, {**self._files, **more, MANIFEST_FILE: document.dump(fields, self.phase)}
+            folder, {**self.__files, **more, MANIFEST_FILE: document.dump(fields, self.phase)}
         )
 
     def __repr__(self) -> str:
         return f"<module {self.name} for {self.target} {self.arch}, at the phase {self.phase}>"
 
     def __str__(self) -> str:
-        kernels = (f"\n--- {path}\n{text.strip()}" for path, text in self._texts.items())
-        return "\n".join([*self._outline(), *kernels])
+        kernels = (f"\n--- {path}\n{text.strip()}" for path, text in self.__texts.items())
+        return "\n".join([*self.__outline(), *kernels])
 
-    def _outline(self) -> Iterator[str]:
+    def __outline(self) -> Iterator[str]:
         yield repr(self)[1:-1]
-        for each in self._manifest.buffers:
+        for each in self.__manifest.buffers:
             type_ = each.dtype + describe_shape(each.shape)
             yield f"  {each.kind} {each.name}: {type_}{_on(each.device)}"
-        for function in self._manifest.functions:
+        for function in self.__manifest.functions:
             yield f"\nfunction {describe_function(function)}"
             yield from (f"  require {describe(each)}" for each in function.conditions)
             yield from (f"  {_describe_step(step)}" for step in function.steps)

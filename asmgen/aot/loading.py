@@ -15,7 +15,15 @@ from tinygrad import Tensor
 from asmgen.aot import arguments, datatypes, document, reading, weights
 from asmgen.aot.devices import Device, Launcher, Span, open_devices, run_launch
 from asmgen.aot.errors import ArgumentError, LoadError
-from asmgen.aot.manifest import MANIFEST_FILE, Array, Copy, Function, Launch, Manifest, View
+from asmgen.aot.manifest import (
+    MANIFEST_FILE,
+    Array,
+    Copy,
+    Function,
+    Launch,
+    Manifest,
+    View,
+)
 from asmgen.aot.targets import ExportTarget
 from asmgen.aot.validation import validate
 from asmgen.errors import AsmgenError
@@ -31,22 +39,23 @@ def load(path: str | os.PathLike[str], *, devices: Sequence[int] | None = None) 
     """
     try:
         folder = reading.find_folder(path)
-        manifest = _read_manifest(folder)
+        manifest, code = _read_manifest(folder)
         numbers = list(range(manifest.devices) if devices is None else devices)
         if len(numbers) != manifest.devices or not all(type(n) is int and n >= 0 for n in numbers):
             raise LoadError(f"`devices` must be a list of {manifest.devices} GPU numbers")
-        return LoadedModule(manifest, _Runtime(folder, manifest, numbers))
+        return LoadedModule(manifest, _Runtime(folder, manifest, code, numbers))
     except (AsmgenError, OSError, MemoryError) as error:
         raise LoadError(f"cannot load {path}: {error}") from None
 
 
-def _read_manifest(folder: Path) -> Manifest:
+def _read_manifest(folder: Path) -> tuple[Manifest, dict[str, bytes]]:
+    """The manifest, and the contents of its kernels' files."""
     fields = reading.read_document(folder)
     if (phase := fields.get("phase")) != "binary":
         raise LoadError(f"its compilation stopped at the phase {phase!r}, before 'binary'")
     manifest = document.decode(Manifest, fields)
     validate(manifest)
-    _check_kernels(folder, manifest)
+    code = _read_kernels(folder, manifest)
     # This comes last because it cannot say what is wrong.
     try:
         is_intact = fields.get("checksum") == document.checksum(fields)
@@ -54,48 +63,47 @@ def _read_manifest(folder: Path) -> Manifest:
         is_intact = False
     if not is_intact:
         raise LoadError(f"{MANIFEST_FILE} is damaged: its values do not match its checksum")
-    return manifest
+    return manifest, code
 
 
-def _check_kernels(folder: Path, manifest: Manifest) -> None:
+def _read_kernels(folder: Path, manifest: Manifest) -> dict[str, bytes]:
     target = ExportTarget.find(manifest.target, manifest.arch)
-    files = {file.path: file for file in manifest.files}
+    target.check_limits(manifest.kernels)
+    files, code = {file.path: file for file in manifest.files}, {}
     for kernel in manifest.kernels:
-        with reading.open_checked(folder, files[kernel.binary]) as file:
-            chip = target.chip_of(file.read())
-        if chip not in (None, manifest.arch):
+        for path in (kernel.assembly, kernel.binary):
+            with reading.open_checked(folder, files[path]) as file:
+                code[path] = file.read(file.size)
+        if (chip := target.chip_of(code[kernel.binary])) not in (None, manifest.arch):
             raise LoadError(
                 f"wrong chip: {kernel.binary} is for {chip}, and the manifest says {manifest.arch}"
             )
-    target.check_limits(manifest.kernels)
+    return code
 
 
 class _Runtime:
     """A module's devices, with its buffers filled and its kernels loaded."""
 
-    def __init__(self, folder: Path, manifest: Manifest, numbers: Sequence[int]) -> None:
+    def __init__(
+        self, folder: Path, manifest: Manifest, code: dict[str, bytes], numbers: Sequence[int]
+    ) -> None:
         self.devices = open_devices(ExportTarget.find(manifest.target, manifest.arch), numbers)
         self.kernels = {kernel.name: kernel for kernel in manifest.kernels}
         # Calls share the arenas and the state, so they take turns.
         self.lock = threading.Lock()
+        self._code = code
         self._launchers: dict[tuple[Device, str], Launcher] = {}
         self._memory: dict[str, tuple[Device, Span]] = {}
-        self._code: dict[str, bytes] = {}
-        for buffer in manifest.buffers:
-            device = self.devices[buffer.device]
-            self._memory[buffer.name] = device, device.allocate(buffer.size)
-        code_paths = {path for each in manifest.kernels for path in (each.assembly, each.binary)}
+        for arena in (buffer for buffer in manifest.buffers if buffer.file is None):
+            device = self.devices[arena.device]
+            self._memory[arena.name] = device, device.allocate(arena.size)
         for listed in manifest.files:
-            with reading.open_checked(folder, listed) as file:
-                if stored := [each for each in manifest.buffers if each.file == listed.path]:
-                    weights.check_header(file, listed.size, stored)
-                for buffer in stored:
-                    device, span = self._memory[buffer.name]
-                    file.seek(buffer.file_offset)
-                    device.fill(span, file, buffer.size)
-                if listed.path in code_paths:
-                    file.seek(0)
-                    self._code[listed.path] = file.read()
+            stored = [buffer for buffer in manifest.buffers if buffer.file == listed.path]
+            if stored or listed.path not in code:
+                with reading.open_checked(folder, listed) as file:
+                    for buffer in weights.find_tensors(file, stored) if stored else ():
+                        device = self.devices[buffer.device]
+                        self._memory[buffer.name] = device, device.upload(file, buffer.size)
 
     def locate(self, view: View, size: int) -> tuple[Device, Span]:
         device, span = self._memory[view.buffer]

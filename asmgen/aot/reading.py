@@ -2,10 +2,11 @@
 
 import contextlib
 import hashlib
+import mmap
 import os
 from collections.abc import Iterator
+from io import BufferedReader
 from pathlib import Path
-from typing import BinaryIO
 
 from asmgen.aot import document
 from asmgen.aot.errors import LoadError
@@ -13,6 +14,7 @@ from asmgen.aot.manifest import MANIFEST_FILE, File
 from asmgen.aot.validation import check_path
 
 MAX_MANIFEST_BYTES = 256 << 20
+_PIECE_BYTES = 1 << 18  # It is still in the processor's cache when it is hashed.
 
 
 def sibling(folder: Path, purpose: str) -> Path:
@@ -38,20 +40,63 @@ def read_document(folder: Path) -> document.Document:
         return document.parse(file.read())
 
 
+class Reader:
+    """Reads a file from start to end, and takes its checksum on the way."""
+
+    def __init__(self, file: BufferedReader, listed: File) -> None:
+        self._file, self._digest = file, hashlib.sha256()
+        self._mapping: mmap.mmap | None = None
+        self.path, self.size, self.position = listed.path, listed.size, 0
+
+    def read(self, count: int) -> bytes:
+        self.read_into(data := memoryview(bytearray(min(count, self.size - self.position))))
+        return bytes(data)
+
+    def read_into(self, memory: memoryview) -> None:
+        for start in range(0, len(memory), _PIECE_BYTES):
+            piece = memory[start : start + _PIECE_BYTES]
+            if self._file.readinto(piece) != len(piece):
+                raise LoadError(f"{self.path} was truncated while it was read")
+            self._digest.update(piece)
+            self.position += len(piece)
+
+    def map(self, count: int) -> memoryview:
+        """The next bytes without a copy. What is written to them does not reach the file."""
+        if self._mapping is None:
+            self._mapping = mmap.mmap(self._file.fileno(), self.size, access=mmap.ACCESS_COPY)
+        data = memoryview(self._mapping)[self.position : self.position + count]
+        self._digest.update(data)
+        self.position = self._file.seek(count, os.SEEK_CUR)
+        return data
+
+    def skip_to(self, position: int) -> None:
+        while self.position < position:
+            self.read(min(position - self.position, _PIECE_BYTES))
+
+    def checksum(self) -> str:
+        self.skip_to(self.size)
+        return self._digest.hexdigest()
+
+
 @contextlib.contextmanager
-def open_checked(folder: Path, listed: File) -> Iterator[BinaryIO]:
-    """A file of the export, at its start, once its size and its checksum have proved right."""
+def open_checked(folder: Path, listed: File) -> Iterator[Reader]:
+    """A file of the export. What is read from it can be trusted once the block has ended."""
     with _open(folder, listed.path) as file:
         if (size := os.fstat(file.fileno()).st_size) != listed.size:
             cause = "truncated" if size < listed.size else "damaged"
             raise LoadError(f"{listed.path} is {cause}: it has {size} bytes, not {listed.size}")
-        if hashlib.file_digest(file, "sha256").hexdigest() != listed.sha256:  # type: ignore[arg-type]
+        reader, failure = Reader(file, listed), None
+        try:
+            yield reader
+        except LoadError as error:
+            failure = error  # Damage is the likelier cause, so that is looked for first.
+        if reader.checksum() != listed.sha256:
             raise LoadError(f"{listed.path} is damaged: its checksum is not the manifest's")
-        file.seek(0)
-        yield file
+        if failure:
+            raise failure
 
 
-def _open(folder: Path, path: str) -> BinaryIO:
+def _open(folder: Path, path: str) -> BufferedReader:
     check_path(path)
     real = Path(os.path.realpath(folder / path))
     if not real.is_relative_to(folder):

@@ -90,7 +90,8 @@ def _files_of_earlier_export(folder: Path) -> set[Path]:
             with contextlib.suppress(LoadError):
                 file = document.decode(File, entry)
                 with reading.open_checked(folder, file):
-                    ours.add(folder / file.path)
+                    pass
+                ours.add(folder / file.path)
     return ours
 
 

@@ -6,11 +6,13 @@ bfloat16.
 
 import dataclasses
 import json
-from collections.abc import Iterable, Sequence
-from typing import Any, BinaryIO
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from asmgen.aot.errors import LoadError
-from asmgen.aot.manifest import ITEM_SIZES, WEIGHTS_FILE, Buffer
+from asmgen.aot.manifest import BUFFER_ALIGNMENT, ITEM_SIZES, WEIGHTS_FILE, Buffer
+from asmgen.aot.reading import Reader
 
 RESERVED_NAME = "__metadata__"
 _LENGTH_BYTES = 8
@@ -34,14 +36,14 @@ def _entry(buffer: Buffer, start: int) -> dict[str, Any]:
 
 def lay_out(buffers: Iterable[Buffer]) -> tuple[bytes, list[Buffer]]:
     """The header, and the buffers in the file's order, each with its place."""
-    # The format allows no gaps. With the widest types first, each tensor is aligned without any.
-    ordered = sorted(buffers, key=lambda buffer: -ITEM_SIZES[buffer.dtype])
+    # The format allows no gaps. With the roundest sizes first, tensors are aligned without any.
+    ordered = sorted(buffers, key=lambda buffer: -math.gcd(buffer.size, BUFFER_ALIGNMENT))
     entries, starts = {}, [0]
     for buffer in ordered:
         entries[buffer.name] = _entry(buffer, starts[-1])
         starts.append(starts[-1] + buffer.size)
     text = json.dumps(entries, separators=(",", ":")).encode()
-    text += b" " * (-len(text) % _LENGTH_BYTES)
+    text += b" " * (-(_LENGTH_BYTES + len(text)) % BUFFER_ALIGNMENT)
     header = len(text).to_bytes(_LENGTH_BYTES, "little") + text
     return header, [
         dataclasses.replace(buffer, file=WEIGHTS_FILE, file_offset=len(header) + start)
@@ -49,18 +51,20 @@ def lay_out(buffers: Iterable[Buffer]) -> tuple[bytes, list[Buffer]]:
     ]
 
 
-def check_header(file: BinaryIO, size: int, buffers: Sequence[Buffer]) -> None:
-    """Check that a file of `size` bytes holds each buffer where the manifest says."""
+def find_tensors(file: Reader, buffers: Sequence[Buffer]) -> Iterator[Buffer]:
+    """Each buffer, with the file at its data, once the header has confirmed what it is."""
     length = int.from_bytes(file.read(_LENGTH_BYTES), "little")
     try:
         entries = dict(json.loads(file.read(min(length, _MAX_HEADER_BYTES))))
     except (ValueError, TypeError, RecursionError):
-        raise LoadError(f"{buffers[0].file} is damaged: it has no safetensors header") from None
-    for buffer in buffers:
+        raise LoadError(f"{file.path} is damaged: it has no safetensors header") from None
+    for buffer in sorted(buffers, key=lambda buffer: buffer.file_offset):
         start = buffer.file_offset - _LENGTH_BYTES - length
-        is_inside = start >= 0 and buffer.file_offset + buffer.size <= size
+        is_inside = file.position <= buffer.file_offset <= file.size - buffer.size
         if not is_inside or entries.get(buffer.name) != _entry(buffer, start):
             raise LoadError(
-                f"{buffer.file} has no tensor {buffer.name!r} of type {buffer.dtype} "
+                f"{file.path} has no tensor {buffer.name!r} of type {buffer.dtype} "
                 f"and shape {list(buffer.shape)} at byte {buffer.file_offset}"
             )
+        file.skip_to(buffer.file_offset)
+        yield buffer

@@ -14,7 +14,7 @@ from tinygrad import Context, Tensor, Variable, dtypes
 
 import asmgen
 from asmgen import Input, LoadError
-from asmgen.aot import datatypes, document
+from asmgen.aot import datatypes, devices, document
 from tests.aot.trips import TARGETS, TwoLayers, close, manifest_of, numbers, trip
 from tests.plugin.process import output_of, python
 from tests.stand_in.library import stand_in_environment
@@ -166,6 +166,22 @@ def test_no_wrong_value_gets_any_error_but_ours(folder):
         except LoadError:
             refusals += 1
     assert refusals > 150
+
+
+def test_large_weights_are_mapped_and_the_file_never_changes(tmp_path, monkeypatch):
+    monkeypatch.setattr(devices, "MAPPED_BYTES", 0)
+    total, odd, x = Tensor(np.ones(64, np.float32)), Tensor([1.0, 2.0, 3.0]), numbers(64)
+    module = asmgen.export(lambda x: total.assign(total + x * odd.sum()), x, target="c")
+    module.save(tmp_path)
+    first, second = asmgen.load(tmp_path), asmgen.load(tmp_path)
+    close(first(x), 1 + 6 * x)
+    asmgen.load(tmp_path)
+    module.save(tmp_path)
+    close(first(x), 1 + 12 * x)
+    close(second(x), 1 + 6 * x)
+    data = (tmp_path / "weights.safetensors").read_bytes()
+    (tmp_path / "weights.safetensors").write_bytes(data[:-99] + b"x" + data[-98:])
+    refused(tmp_path, "weights.safetensors is damaged")
 
 
 def test_a_link_that_leaves_the_folder(folder, tmp_path):

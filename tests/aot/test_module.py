@@ -1,5 +1,8 @@
 """`CompiledModule`: shared state, names, placement and phases."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from tinygrad import Context, Tensor, Variable, nn
@@ -219,7 +222,7 @@ def read_state(self):
         ({"f": (write_weight,)}, "parameter 'weight' is written"),
         ({"f": (set_weight,)}, "self.weight is assigned to"),
         ({"f": (grow_state,)}, "state keeps its shape"),
-        ({"f": (read_state,), "g": (lambda self: self.state.assign(2.0),)}, "mutable state"),
+        ({"f": (read_state,)}, "mutable state"),
         ({"f": (lambda self, x: x,)}, "Faulty.f: 0 inputs do not fit"),
         ({"save": (lambda self: None,)}, "would hide CompiledModule's own"),
         ({"f": (lambda self: None, "g"), "g": (lambda self: None,)}, "two functions"),
@@ -246,3 +249,15 @@ def test_functions_cannot_share_a_tensor_that_is_not_state():
 
     with pytest.raises(ExportError, match=r"an earlier call made from the input 'x'.*kept"):
         Forgetful(phase="uops")
+
+
+@pytest.mark.slow
+def test_the_examples_of_the_manual_run(tmp_path, monkeypatch, capsys):
+    manual = (Path(__file__).parents[2] / "docs" / "export.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for program in re.findall(r"```python\n(.*?)```", manual, re.DOTALL):
+        exec(program, names)
+    assert capsys.readouterr().out == "(3, 2)\n"
+    # Adam's first step is as long as its learning rate.
+    close(abs(names["bias"] - names["layer"].bias.numpy()), [0.1])

@@ -26,6 +26,7 @@ from asmgen.aot.tracing.captures import device_name
 from asmgen.aot.tracing.values import HOST_DEVICES, is_on
 
 _INHERITED = object()
+_SCHEDULER = ("tinygrad.schedule", "tinygrad.uop", "tinygrad.engine")
 
 
 class Listener(Protocol):
@@ -120,7 +121,7 @@ class Environment:
 
     def _unbind(self, original: Callable[..., Any], expression: UOp) -> Any:
         caller = inspect.currentframe().f_back.f_back  # type: ignore[union-attr]
-        if not caller.f_globals.get("__name__", "").startswith("tinygrad."):  # type: ignore[union-attr]
+        if not caller.f_globals.get("__name__", "").startswith(_SCHEDULER):  # type: ignore[union-attr]
             self._listener.read_size(expression)
         return original(expression)
 

@@ -94,7 +94,7 @@ def _random_generators(entries: Sequence[Entry], hints: Hints) -> Iterator[None]
 
 class _Tracer:
     def __init__(self, target: ExportTarget, hints: Hints, roots: list[object]) -> None:
-        self._target = target
+        self._target, self._hints = target, hints
         self._environment = Environment(target, self)
         self._watch = Watch(roots)
         self._captures = Captures(target.device, hints)
@@ -155,8 +155,9 @@ class _Tracer:
     def _check_state(self, recordings: list[Recording], read_only: set[Tensor]) -> None:
         steps = [step for recording in recordings for step in recording.live_steps()]
         written = written_by(steps)
+        declared = set(map(self._captures.area_of, self._hints.mutable))
         for capture, place in self._reads.items():
-            if capture in written:
+            if capture in written or capture in declared:
                 self._refuse_read(f"the mutable state {describe(capture)}", place)
         for tensor in read_only:
             if isinstance(area := self._captures.area_of(tensor), Capture) and area in written:
