@@ -51,7 +51,7 @@ def capture(
         program = os.fspath(program)
     device = choose_device(target, arch)
     # With JIT=2 a TinyJit builds no graph, which would load an edit that is not fit to run.
-    settings = Context(DEV=device, JIT=2 if JIT.value else 0)
+    settings = Context(DEV=device, JIT=2 if JIT.value else 0)  # type: ignore[no-untyped-call]
     with settings, environment(DEV=device, **pinned_folders()), intercept(on_kernel):
         run_program(program, arguments)
     warn_of_unused_files()

@@ -97,7 +97,7 @@ class CapturedKernel:
         """Copy the buffers as they are before the launch. This works only during `on_kernel`."""
         assert self._buffers is not None, "the kernel has been launched"
         buffers = self._buffers
-        Device[self.device].synchronize()
+        Device[self.device].synchronize()  # type: ignore[no-untyped-call]
         inputs = Buffers([], [(0, 0)] * len(buffers), [buffer.nbytes for buffer in buffers])
         for group in _overlapping(buffers, self.parameters):
             start = min(buffers[position].offset for position in group)

@@ -26,7 +26,8 @@ class _HostRenderer(ClangRenderer):
 
     def supported_dtypes(self) -> set[DType]:
         # Before version 15, clang has no bfloat16 on x86. tinygrad then spells it with integers.
-        return super().supported_dtypes() - {dtypes.bfloat16}  # type: ignore[no-untyped-call]
+        supported: set[DType] = super().supported_dtypes()  # type: ignore[no-untyped-call]
+        return supported - {dtypes.bfloat16}
 
 
 def reference_source(kernel: CapturedKernel) -> str | None:
@@ -55,7 +56,7 @@ def _render(ast: UOp, name: str) -> UOp | None:
     machine = {"amd64": "x86_64", "aarch64": "arm64"}.get(machine, machine)
     renderer = _HostRenderer(Target("CPU", "CLANG", f"{machine},native"))
     try:
-        with Context(DEBUG=0, IMAGE=0, NOLOCALS=0):
+        with Context(DEBUG=0, IMAGE=0, NOLOCALS=0):  # type: ignore[no-untyped-call]
             program: UOp = do_to_program(ast, renderer)
     except Exception:  # tinygrad raises whatever it meets in a kernel that a CPU cannot run.
         return None

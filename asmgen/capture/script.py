@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from tinygrad import Tensor
 from tinygrad.helpers import Context, ContextVar, getenv
 from tinygrad.nn.state import get_parameters
+from tinygrad.tensor import Tensor
 
 from asmgen.errors import AsmgenError, ConfigurationError
 
@@ -98,7 +98,7 @@ def _late_settings() -> Iterator[None]:
                 for key, variable in ContextVar._cache.items()
                 if key != "DEV" and key in os.environ and os.environ[key] != before.get(key)
             }
-            undo.enter_context(Context(**changed))
+            undo.enter_context(Context(**changed))  # type: ignore[no-untyped-call]
         return plain_import(name, *arguments, **options)
 
     with contextlib.ExitStack() as undo:

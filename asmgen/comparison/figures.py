@@ -57,7 +57,7 @@ def _times(kernel: CapturedKernel, tools: VendorTools, inputs: Buffers) -> dict[
     ast = kernel.ast
     if ast is None or ast.op is not Ops.SINK:
         return {}
-    with Context(DEBUG=0, NOLOCALS=0):
+    with Context(DEBUG=0, NOLOCALS=0):  # type: ignore[no-untyped-call]
         theirs = do_to_program(ast.replace(arg=replace(ast.arg, beam=0)), tools.renderer())
     return {
         "vendor_seconds": least_time(kernel, theirs, inputs),

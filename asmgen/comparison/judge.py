@@ -219,7 +219,8 @@ class Judge:
         if self._directed_results is None:
             return np.zeros(len(elements))
         up, down = (self._numbers(each, at, elements) for each in self._directed_results)
-        return np.nan_to_num(np.abs(up - down), posinf=0)
+        spread: Array = np.nan_to_num(np.abs(up - down), posinf=0)
+        return spread
 
     @functools.cached_property
     def _directed_results(self) -> tuple[Buffers, Buffers] | None:

@@ -261,8 +261,8 @@ class _Batch:
             return _Pointer(whole.memory, Bounds(low, high), count)
         parts = _elements(whole, 1)
         if index.is_exact and len(index.low) == 1:
-            start = int(index.low[0]) % len(parts)
-            return parts[start : start + count] if count > 1 else parts[start]
+            first = int(index.low[0]) % len(parts)
+            return parts[first : first + count] if count > 1 else parts[first]
         picked = parts[0]
         for at, part in enumerate(parts):
             is_here = bounds.equal(index, bounds.constant(at, uop.src[1].dtype))

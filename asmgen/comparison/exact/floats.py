@@ -41,23 +41,24 @@ class Sum(Bounds):
 
 
 def arithmetic(op: Ops, dtype: DType, inputs: Sequence[Bounds], *, fast_math: bool) -> Bounds:
-    match op, *inputs:
-        case Ops.ADD, a, b:
+    a, b = inputs[0], inputs[1 % len(inputs)]
+    match op:
+        case Ops.ADD:
             return _add(a, b, dtype)
-        case Ops.SUB, a, b:
+        case Ops.SUB:
             return _add(a, _negate(b), dtype)
-        case Ops.MUL, a, b:
+        case Ops.MUL:
             return _multiply(a, b, dtype)
-        case Ops.MULACC, a, b, c:
-            return _add(_multiply(a, b, dtype), c, dtype)
-        case Ops.NEG, a:
+        case Ops.MULACC:
+            return _add(_multiply(a, b, dtype), inputs[2], dtype)
+        case Ops.NEG:
             return _negate(a)
-        case Ops.MAX, a, b:
+        case Ops.MAX:
             return _maximum(a, b)
-        case Ops.TRUNC, a:
+        case Ops.TRUNC:
             return hull(*map(np.trunc, a.settled(dtype).ends))
-        case _, a if op in _FUNCTIONS:
-            return _function(op, a, dtype, is_fast=fast_math and dtype != dtypes.float64)
+    if op in _FUNCTIONS:
+        return _function(op, a, dtype, is_fast=fast_math and dtype != dtypes.float64)
     raise UndecidedError(f"{op} on {dtype} is not known")
 
 

@@ -24,7 +24,8 @@ class Format(NamedTuple):
 
 @functools.cache
 def storage(dtype: DType) -> np.dtype[Any]:
-    return np.dtype(storage_fmt_for_dtype(dtype))
+    kind: np.dtype[Any] = np.dtype(storage_fmt_for_dtype(dtype))
+    return kind
 
 
 @functools.cache

@@ -28,7 +28,11 @@ _OPERATIONS: dict[Ops, Callable[..., Array]] = {
     Ops.SHL: lambda a, count: a << count.astype(a.dtype),
     Ops.SHR: lambda a, count: a >> count.astype(a.dtype),
 }
-_BOOL_OPERATIONS = _OPERATIONS | {Ops.SUB: np.bitwise_xor, Ops.NEG: np.copy}
+_BOOL_OPERATIONS: dict[Ops, Callable[..., Array]] = {
+    **_OPERATIONS,
+    Ops.SUB: np.bitwise_xor,
+    Ops.NEG: np.copy,
+}
 # These are least and greatest at the ends of their inputs, unless they wrap.
 _MONOTONIC = (Ops.ADD, Ops.SUB, Ops.MUL, Ops.MULACC, Ops.NEG, Ops.MAX)
 
