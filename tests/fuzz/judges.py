@@ -94,6 +94,8 @@ def _words(line):
     """An instruction, without the choices of spelling that mean nothing."""
     mnemonic, *words = re.findall(r"[^\s,:]+", re.sub(r"offset:0\b", "", line))
     bits = 16 if re.search("f16|sext|wait", mnemonic) else 32
+    if re.search("fma[am]k_f32", line):  # Its constant is a literal, and so is decoded as bits.
+        words = [str(np.float32(x).view(np.uint32)) if "." in x else x for x in words]
     numbers = (int(x, 0) % 2**bits if re.fullmatch(r"-?(0x\w+|\d+)", x) else x for x in words)
     # RDNA4 has new names for scalar additions and subtractions, and takes the old ones too.
     mnemonic = re.sub(r"^(s_add|s_sub)(c|b|_co_ci)_", r"\1_with_carry_", mnemonic)
