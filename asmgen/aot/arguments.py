@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from tinygrad import Tensor, UOp
+from tinygrad.tensor import Tensor
+from tinygrad.uop.ops import UOp
 
 from asmgen.aot import datatypes
 from asmgen.aot.errors import ArgumentError
@@ -165,7 +166,7 @@ def _bound_value(axis: UOp | int) -> int:
     if isinstance(axis, int):
         return axis
     expression, values = axis.unbind_all()
-    return expression.sym_infer({variable.expr: value for variable, value in values.items()})
+    return int(expression.sym_infer({variable.expr: value for variable, value in values.items()}))
 
 
 def shape_of(declared: Array, sizes: Sizes) -> tuple[int, ...]:

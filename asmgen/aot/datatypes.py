@@ -40,7 +40,7 @@ def to_storage(array: NDArray[Any], name: str) -> NDArray[Any]:
     # Rounding to odd keeps a NaN one, and leaves enough digits to round again exactly.
     odd = (bits >> 16) | (bits & 0xFFFF != 0)
     if name in _FP8:
-        return _fp8_by_upper_half(name)[odd].reshape(array.shape)
+        return np.asarray(_fp8_by_upper_half(name)[odd]).reshape(array.shape)
     nearest = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
     is_nan = np.isnan(bits.view(np.float32))
     return np.where(is_nan, odd, nearest).astype(np.uint16).reshape(array.shape)

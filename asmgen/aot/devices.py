@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import tinygrad
+import tinygrad.device
 from tinygrad.device import BufferSpec, TinyELF
 from tinygrad.dtype import dtypes
 from tinygrad.helpers import Target
@@ -182,7 +182,7 @@ class _GPU(Device):
     _OPTIONS = BufferSpec(nolru=True)
 
     def __init__(self, backend: Backend, chip: str, number: int) -> None:
-        self.device = tinygrad.Device[f"{backend.name}:{number}"]
+        self.device = tinygrad.device.Device[f"{backend.name}:{number}"]
         self.allocator = self.device.allocator
         _check_chip(backend, chip, self.device.arch, f"{self.device.device} is")
         self.target = Target(backend.name, RENDERER_NAME, chip)

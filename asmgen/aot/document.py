@@ -102,7 +102,7 @@ def _decoder(hint: Any) -> _Decoder:
 
 
 def _decode_plain(kind: type, value: Any, where: str) -> Any:
-    if type(value) is not kind or (kind is int and abs(value) > MAX_INTEGER):
+    if type(value) is not kind or (isinstance(value, int) and abs(value) > MAX_INTEGER):
         names = {int: "a whole number of at most 53 bits", str: "text", bool: "true or false"}
         raise _mistake(where, value, names[kind])
     return value

@@ -5,7 +5,7 @@ import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 
-from tinygrad import Tensor
+from tinygrad.tensor import Tensor
 
 from asmgen.aot import document, saving, weights
 from asmgen.aot.arguments import describe_function
@@ -144,8 +144,10 @@ def _weights_file(planned: Plan, target: ExportTarget) -> tuple[bytes, list[Buff
     values = dict(zip(captures, buffers_of([c.tensor for c in captures], target), strict=True))
     pieces: list[bytes | memoryview] = [header]
     for area in (areas[buffer.name] for buffer in placed):
-        is_capture = isinstance(area, Capture)
-        pieces.append(values[area].as_memoryview(allow_zero_copy=True) if is_capture else area.data)
+        if isinstance(area, Capture):
+            pieces.append(values[area].as_memoryview(allow_zero_copy=True))
+        else:
+            pieces.append(area.data)
     return b"".join(pieces), placed
 
 

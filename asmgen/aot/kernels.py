@@ -5,11 +5,12 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tinygrad import Context, UOp
 from tinygrad.codegen import do_to_program
 from tinygrad.device import Compiler
 from tinygrad.dtype import AddrSpace
+from tinygrad.helpers import Context
 from tinygrad.uop import Ops
+from tinygrad.uop.ops import UOp
 
 from asmgen.aot.datatypes import TYPE_NAMES
 from asmgen.aot.errors import ExportError
@@ -96,7 +97,8 @@ class Kernels:
 
     def compile(self, ast: UOp) -> CompiledKernel:
         if ast not in self.compiled:
-            with Context(NOLOCALS=0):  # Choosing a block at launch takes a device to time it on.
+            # Choosing a block at launch takes a device to time it on.
+            with Context(NOLOCALS=0):  # type: ignore[no-untyped-call]
                 self.compiled[ast] = self._compile(do_to_program(ast, self._front_end))
         return self.compiled[ast]
 

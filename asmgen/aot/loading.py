@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from tinygrad import Tensor
+from tinygrad.tensor import Tensor
 
 from asmgen.aot import arguments, datatypes, document, reading, weights
 from asmgen.aot.devices import Device, Launcher, Span, open_devices, run_launch

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar, overload
 
-from tinygrad import Tensor
+from tinygrad.tensor import Tensor
 
 from asmgen.aot.errors import ExportError
 from asmgen.aot.exported import ExportedModule, Source

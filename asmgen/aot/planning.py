@@ -174,7 +174,7 @@ class _Planner:
         written = written_by(recording.steps)
 
         def array(value: Value, is_input: bool) -> Array:
-            view = value.region and self._view(value.region)
+            view = self._view(value.region) if value.region else None
             is_written = is_input and value.region is not None and value.region.area in written
             return Array(value.name, value.dtype, value.shape, value.capacity, view, is_written)
 

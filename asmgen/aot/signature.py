@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from tinygrad import Tensor, UOp, dtypes
-from tinygrad.dtype import DType, strong_dtype
+from tinygrad.dtype import DType, dtypes, strong_dtype
+from tinygrad.tensor import Tensor
+from tinygrad.uop.ops import UOp
 
 from asmgen.aot.datatypes import TINYGRAD_TYPES, TYPE_NAMES
 from asmgen.aot.errors import ExportError

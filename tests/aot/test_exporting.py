@@ -250,6 +250,23 @@ def test_realize_jit_and_function_inside(tmp_path):
     assert inner.cnt == 0
 
 
+def test_a_jitted_method_that_has_been_captured(tmp_path):
+    class Model:
+        def __init__(self):
+            self.weight = Tensor(X)
+
+        @TinyJit
+        def step(self, x):
+            return x * self.weight
+
+    step = Model().step
+    for _ in range(2):
+        step(Tensor(X))
+    close(trip(tmp_path, step, X)(x=X + 1), (X + 1) * X)
+    assert stored_names(tmp_path) == ["weight"]
+    close(step(Tensor(X + 2)).numpy(), (X + 2) * X)
+
+
 @pytest.mark.parametrize("target", ["ptx", "c"])
 def test_custom_kernels_with_one_awkward_name(tmp_path, target):
     def scaled(x, factor):

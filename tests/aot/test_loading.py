@@ -240,7 +240,7 @@ def test_a_new_process_imports_no_compiler(exports):
     assert "runs on the simulator as sm_89" in result.stderr
 
 
-@pytest.mark.parametrize("interface", ["CUDA", "PYCUDA"])
+@pytest.mark.parametrize("interface", ["CUDA", pytest.param("PYCUDA", marks=pytest.mark.slow)])
 def test_on_the_stand_in_gpu(exports, tmp_path, interface):
     def placed(here, there):
         return (there[1:].contiguous().realize() * 2).to(here.device) + here.sum()

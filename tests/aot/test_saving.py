@@ -123,7 +123,8 @@ def kill_at_every_step(root, can_exchange):
             return
 
 
-@pytest.mark.parametrize("can_exchange", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("can_exchange", [True, False])
 def test_a_save_that_is_killed_leaves_a_whole_export(modules, tmp_path, can_exchange):
     for module, name in zip(modules, ("old", "new"), strict=True):
         module.save(tmp_path / name)

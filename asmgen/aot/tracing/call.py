@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from tinygrad import Tensor, UOp
 from tinygrad.dtype import strong_dtype
 from tinygrad.helpers import all_int, prod
+from tinygrad.tensor import Tensor
 from tinygrad.uop import Ops
+from tinygrad.uop.ops import UOp
 
 from asmgen.aot.datatypes import TYPE_NAMES
 from asmgen.aot.errors import ExportError

@@ -13,13 +13,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from tinygrad import Tensor, UOp, dtypes
 from tinygrad.device import Buffer
-from tinygrad.dtype import strong_dtype
+from tinygrad.dtype import dtypes, strong_dtype
 from tinygrad.helpers import prod
-from tinygrad.tensor import all_tensors
+from tinygrad.tensor import Tensor, all_tensors
 from tinygrad.uop import Ops
-from tinygrad.uop.ops import buffers
+from tinygrad.uop.ops import UOp, buffers
 
 from asmgen.aot.errors import ExportError
 from asmgen.aot.signature import device_number
@@ -42,7 +41,7 @@ class Placeholder(Buffer):
     @classmethod
     def stand_behind(cls, buffer: UOp) -> None:
         assert isinstance(buffer.device, str)
-        buffers[buffer] = cls(buffer.device, buffer.max_numel(), buffer.dtype).ref(1)
+        buffers[buffer] = cls(buffer.device, buffer.max_numel(), buffer.dtype, uop_refcount=1)
 
 
 def live_tensors() -> list[Tensor]:

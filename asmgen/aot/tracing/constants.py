@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tinygrad import UOp
+from tinygrad.uop.ops import UOp
 
 from asmgen.aot.devices import Launcher, Span, open_host_device, run_launch
 from asmgen.aot.kernels import CompiledKernel, Kernels

@@ -12,12 +12,13 @@ from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any, Protocol
 
-from tinygrad import Context, Tensor, UOp
 from tinygrad.device import Buffer, _Device
-from tinygrad.engine.jit import _TinyJit
+from tinygrad.engine import jit
 from tinygrad.engine.realize import capturing
-from tinygrad.nn.state import get_parameters
+from tinygrad.helpers import Context
+from tinygrad.tensor import Tensor
 from tinygrad.uop import Ops
+from tinygrad.uop.ops import UOp
 
 from asmgen.aot.errors import ExportError
 from asmgen.aot.signature import device_number
@@ -50,24 +51,26 @@ class Environment:
         wrappers: list[tuple[type, str, Callable[..., Any]]] = [
             (_Device, "canonicalize", self._canonicalize),
             (_Device, "__getitem__", self._open_device),
-            (_TinyJit, "__call__", _call_plainly),
             (Tensor, "_buffer", self._read_tensor),
             (Tensor, "_mop", self._move),
             (UOp, "unbind", self._unbind),
             (UOp, "unbind_all", self._unbind),
         ]
-        self._ours: dict[tuple[type, str], object] = {
+        self._ours: dict[tuple[object, str], object] = {
             (owner, name): _method(wrapper, getattr(owner, name))
             for owner, name, wrapper in wrappers
         }
         self._ours[_Device, "DEFAULT"] = target.device
+        # At its first call a TinyJit only calls its function, and has no use for its inputs.
+        self._ours[jit._TinyJit, "cnt"] = property(_count_calls, _keep_count)
+        self._ours[jit, "_prepare_jit_inputs"] = lambda *_: (None,) * 4
         self._theirs = {
             (owner, name): vars(owner).get(name, _INHERITED) for owner, name in self._ours
         }
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
-        with Context(CAPTURING=1), self._switched(True):
+        with Context(CAPTURING=1), self._switched(True):  # type: ignore[no-untyped-call]
             yield
 
     def left(self) -> contextlib.AbstractContextManager[None]:
@@ -133,10 +136,11 @@ def _method(wrapper: Callable[..., Any], original: Callable[..., Any]) -> Callab
     return method
 
 
-def _call_plainly(_: object, jit: _TinyJit[Any], /, *positional: Any, **keywords: Any) -> Any:
-    if jit.fxn is None:
+def _count_calls(jitted: jit._TinyJit[Any]) -> int:
+    if jitted.fxn is None:
         raise ExportError("a TinyJit that was loaded from a pickle has no function to export")
-    result = jit.fxn(*positional, **keywords)
-    if tensors := get_parameters(result):
-        Tensor.realize(*tensors)
-    return result
+    return 0
+
+
+def _keep_count(jitted: jit._TinyJit[Any], count: int) -> None:
+    vars(jitted).setdefault("cnt", count)

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from tinygrad import Tensor, UOp
 from tinygrad.device import Buffer
+from tinygrad.tensor import Tensor
+from tinygrad.uop.ops import UOp
 
 _OPAQUE = (Tensor, UOp, Buffer, ModuleType, type, str, bytes, int, float)
 _ABSENT = object()
@@ -89,7 +90,7 @@ class Watch:
 
     def __init__(self, roots: list[object]) -> None:
         self._snapshots: list[_Snapshot] = []
-        pending, seen = [("", root) for root in roots], {}
+        pending, seen = [("", root) for root in roots], dict[int, object]()
         for path, value in pending:
             if isinstance(value, _OPAQUE) or id(value) in seen or len(seen) > _MOST_WATCHED:
                 continue

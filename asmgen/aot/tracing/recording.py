@@ -6,8 +6,9 @@ import functools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from tinygrad import Tensor, UOp
+from tinygrad.tensor import Tensor
 from tinygrad.uop import Ops
+from tinygrad.uop.ops import UOp
 
 from asmgen.aot.expressions import Expression
 from asmgen.aot.manifest import Integer, Size

@@ -2,8 +2,9 @@
 
 from collections.abc import Container, Mapping
 
-from tinygrad import UOp, dtypes
+from tinygrad.dtype import dtypes
 from tinygrad.uop import Ops
+from tinygrad.uop.ops import UOp
 
 from asmgen.aot import expressions
 from asmgen.aot.errors import ExportError
@@ -90,4 +91,4 @@ def simplified(value: UOp | int, sizes: Container[str]) -> Expression:
         return int(value)
     bound = (uop.src for uop in value.toposort() if uop.is_bound_var)
     fixed = {each.expr: store.src[1].val for each, store in bound if each.expr not in sizes}
-    return expression_of(value.ssimplify(), fixed)
+    return expression_of(value.simplify(), fixed)  # type: ignore[no-untyped-call]

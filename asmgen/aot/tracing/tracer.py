@@ -19,12 +19,12 @@ from collections.abc import Iterator, Sequence
 from types import FrameType
 from typing import Any, NoReturn
 
-from tinygrad import Tensor, UOp
 from tinygrad.device import Buffer
 from tinygrad.engine.realize import get_call_arg_uops
 from tinygrad.helpers import DEV
+from tinygrad.tensor import Tensor
 from tinygrad.uop import Ops
-from tinygrad.uop.ops import resolve
+from tinygrad.uop.ops import UOp, resolve
 
 from asmgen.aot.datatypes import TYPE_NAMES
 from asmgen.aot.errors import ExportError

@@ -4,11 +4,12 @@ import os
 import shutil
 from collections.abc import Sequence
 
-from tinygrad import Device, Tensor, UOp
-from tinygrad.device import Buffer
+from tinygrad.device import Buffer, Device
 from tinygrad.dtype import strong_dtype
 from tinygrad.helpers import all_int
+from tinygrad.tensor import Tensor
 from tinygrad.uop import GroupOp, Ops
+from tinygrad.uop.ops import UOp
 
 from asmgen.aot.errors import ExportError
 from asmgen.aot.targets import ExportTarget
@@ -89,4 +90,5 @@ def _off_store(uop: UOp) -> UOp:
         return _off_store(uop.src[0])
     if _stored(uop) is not None:
         return uop.copy_to_device(Device.DEFAULT)
-    return uop.replace(src=tuple(map(_off_store, uop.src)))
+    moved: UOp = uop.replace(src=tuple(map(_off_store, uop.src)))
+    return moved
