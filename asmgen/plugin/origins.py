@@ -11,7 +11,7 @@ from tinygrad.codegen import to_program_cache
 from tinygrad.uop.ops import UOp
 
 from asmgen.editing import Edit, edit_of
-from asmgen.ir import ops
+from asmgen.ir import Reason, ops
 from asmgen.plugin.backend import Backend
 from asmgen.plugin.registry import RENDERER_NAME
 from asmgen.renderer import AssemblyRenderer
@@ -49,12 +49,15 @@ def _origins(backend: Backend, program: UOp) -> dict[int | None, str]:
     if language.print(kernel) != source.arg:
         return {}  # The settings have changed.
     numbers: dict[UOp, int] = {uop: number for number, uop in enumerate(uops)}
-    sources = (each.source for each in kernel.instructions if each.op not in _LABELS)
-    return {
-        position: f"UOp {numbers[uop]} ({uop.op}, {uop.dtype})"
-        for position, uop in enumerate(sources)
-        if uop in numbers
-    }
+    origins: dict[int | None, str] = {}
+    for position, each in enumerate(x for x in kernel.instructions if x.op not in _LABELS):
+        # One that was made of several has those as its causes.
+        parts = each.detail.causes if isinstance(each.detail, Reason) else ()
+        sources = dict.fromkeys(part.source for part in (each, *parts))
+        names = [f"UOp {numbers[uop]} ({uop.op}, {uop.dtype})" for uop in sources if uop in numbers]
+        if names:
+            origins[position] = " and ".join(names)
+    return origins
 
 
 def _position_before(edit: Edit, backend: Backend, line: int | None) -> int | None:

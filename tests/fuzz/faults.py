@@ -133,6 +133,20 @@ FAULTS = [
         "(cell.stretches[0][0] + 8, home)",
     ),
     Fault(
+        "a pair's second half overwrites what an instruction between them reads",
+        RDNA4,
+        "targets/rdna/dual_issue/joining.py",
+        "and read.isdisjoint(writes)",
+        "",
+    ),
+    Fault(
+        "a packed instruction reads the wrong halves",
+        RDNA3,
+        "targets/rdna/selection/halves.py",
+        "self._is_upper(low.value), self._is_upper(high.value)",
+        "self._is_upper(high.value), self._is_upper(low.value)",
+    ),
+    Fault(
         "a wait lets one load too many stay in flight",
         RDNA4,
         "targets/rdna/finishing/waits.py",
@@ -150,8 +164,8 @@ FAULTS = [
         "a barrier does not wait for stores",
         RDNA4,
         "targets/rdna/finishing/waits.py",
-        "needed = issued.copy()",
-        "pass",
+        "needed, text = issued.copy(),",
+        "needed, text = needed,",
     ),
     Fault(
         "a wait inside an if counts for the path around it",

@@ -12,7 +12,7 @@ passes need not know of pairs. A multiply-add that finds no partner gets its sho
 
 from functools import cache
 
-from asmgen.ir import AssemblyInstruction, Kernel, Operand, Register
+from asmgen.ir import AssemblyInstruction, Kernel, Operand, Reason, Register
 from asmgen_targets.rdna.chips import Chip
 from asmgen_targets.rdna.dual_issue.halves import (
     CANDIDATES,
@@ -33,6 +33,7 @@ from asmgen_targets.rdna.instructions import (
 
 # How many instructions the second half may move up past.
 _REACH = 8
+_JOINED = "Two instructions that need nothing of each other, and read apart, issue as one."
 
 
 def join_pairs(kernel: Kernel, chip: Chip) -> None:
@@ -104,7 +105,8 @@ def _pair(
             if not any(map(_collide, x.ports, y.ports, banks)):
                 op = _pair_op(x.name, len(x.inputs), y.name, len(y.inputs))
                 outputs, inputs = first.outputs + second.outputs, x.inputs + y.inputs
-                return AssemblyInstruction(op, outputs, inputs, None, first.source)
+                reason = Reason(_JOINED, (first, second))
+                return AssemblyInstruction(op, outputs, inputs, None, first.source, reason)
     return None
 
 
