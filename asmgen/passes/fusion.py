@@ -3,7 +3,8 @@
 Needs: single assignment and no dead code, since it counts uses.
 Guarantees: integers keep their values. A fused float product is not rounded before its sum, as
 C compilers for GPUs also arrange. `s + (a*b + c*d)` is summed from the left, as tinygrad's C
-spells it, so that each product has a sum to join. No dead code is left.
+spells it, so that each product has a sum to join. A negated product negates a factor instead, which
+is free. No dead code is left.
 
     %2 = mul %0, %1
     %4 = add %3, %2               %4 = mad %0, %1, %3

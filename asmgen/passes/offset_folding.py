@@ -18,7 +18,8 @@ one address, and reads of the same place become one.
 An index is taken apart only through instructions that cannot wrap. If `%3` could wrap to a
 negative number, then `%q + 4` would be a different place, so `%3` would stay whole.
 
-Where an access can add a 32-bit register to a shared base, the chain is built in 32 bits.
+Where an access can add a 32-bit register to a shared base, the chain is built in 32 bits. Terms
+that are digits of one number, as a thread's and its block's index often are, are joined first.
 """
 
 import math

@@ -7,7 +7,8 @@ or an access to the same buffer that could tell.
     %1 = read %0                  %1, %2 = read %0
     %2 = read %0 [+4]
 
-tinygrad does the same, but only within one trip of a loop, and only for aligned vectors.
+tinygrad does the same, but only within one trip of a loop, and only for aligned vectors. Elements
+of under 32 bits are joined only into whole words, and narrow integers only in unmasked loads.
 """
 
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""The AMD chips that the target supports. All that differs between them is in this table."""
+"""The AMD chips that the target supports. Their code differs only by this table's fields."""
 
 from dataclasses import dataclass
 

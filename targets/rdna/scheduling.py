@@ -35,7 +35,7 @@ _MARGIN, _USABLE = 4, 0.875
 _MOST_MASKS, _MOST_LOADS = 32, 63
 # How many instructions may come forward with one load.
 _MOST_FEEDERS = 6
-_ARITHMETIC = (Unit.SCALAR, Unit.VECTOR)
+_FEEDER_UNITS = (Unit.SCALAR, Unit.VECTOR)
 
 
 def schedule_loads(kernel: Kernel, chip: Chip, vgpr_limit: int) -> None:
@@ -183,7 +183,7 @@ class _Block:
                 if feeder is None or feeder not in self.left or feeder in found:
                     continue
                 is_arithmetic = (
-                    not isinstance(feeder.op, MachineOp) or feeder.op.unit in _ARITHMETIC
+                    not isinstance(feeder.op, MachineOp) or feeder.op.unit in _FEEDER_UNITS
                 )
                 uses_flag = any(each.type is SCC for each in feeder.inputs + feeder.outputs)
                 if not is_arithmetic or uses_flag or len(found) == _MOST_FEEDERS:

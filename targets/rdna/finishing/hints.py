@@ -19,6 +19,7 @@ wave runs instead.
 from collections.abc import Hashable
 from functools import cache
 from itertools import groupby
+from typing import NamedTuple
 
 from asmgen.ir import Access, AssemblyInstruction, Kernel, Reason, Register
 from asmgen_targets.rdna.instructions import MachineOp, Unit, machine_op, place_of
@@ -38,6 +39,14 @@ _SKIPS = ("SAME", "NEXT", "SKIP_1", "SKIP_2", "SKIP_3", "SKIP_4")
 _DRAINING = (Unit.VECTOR_LOAD, Unit.VECTOR_STORE, Unit.LDS)
 _CLAUSE = Reason("The next loads read one buffer. Issued together, they share lines of the cache.")
 _DELAY = Reason("A result is not ready yet. This lets another wave run, instead of stalling all.")
+
+
+class _Result(NamedTuple):
+    """What is in a register: `unit` made it after `serial` others, and has it at cycle `ready`."""
+
+    unit: Unit
+    serial: int
+    ready: int
 
 
 def form_clauses(kernel: Kernel) -> None:
@@ -73,8 +82,7 @@ def clause_length(instruction: AssemblyInstruction) -> int:
 def insert_delays(kernel: Kernel) -> None:
     stream: list[AssemblyInstruction] = []
     issued, clock = dict.fromkeys(_DELAYS, 0), 0
-    # For each register: the unit that wrote it, as its how-manieth result, and when that is ready.
-    results: dict[int, tuple[Unit, int, int]] = {}
+    results: dict[int, _Result] = {}
     # The place in `stream` of a delay that has room for a second, and its first.
     open_delay: tuple[int, str] | None = None
     for instruction in kernel.instructions:
@@ -89,15 +97,15 @@ def insert_delays(kernel: Kernel) -> None:
         for operand in instruction.inputs if unit is not Unit.SCALAR else ():
             if isinstance(operand, Register):
                 result = results.get(place_of(operand))
-                if result is not None and result[2] > clock:
-                    latest, clock = result, result[2]
+                if result is not None and result.ready > clock:
+                    latest, clock = result, result.ready
         if latest is not None:
-            name, reach, _ = _DELAYS[latest[0]]
-            if (distance := issued[latest[0]] - latest[1]) <= reach:
+            name, reach, _ = _DELAYS[latest.unit]
+            if (distance := issued[latest.unit] - latest.serial) <= reach:
                 open_delay = _add_delay(stream, f"{name}{distance}", open_delay, instruction)
-        ready = unit, issued[unit], clock + _DELAYS[unit][2]
+        made = _Result(unit, issued[unit], clock + _DELAYS[unit][2])
         for output in instruction.outputs:
-            results[place_of(output)] = ready
+            results[place_of(output)] = made
         issued[unit] += 1
         clock += 1
         stream.append(instruction)

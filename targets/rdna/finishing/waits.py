@@ -11,7 +11,8 @@ can. It covers the next few instructions too, and lets later loads stay in fligh
     v_add_f32 v3, v1, v1          v_add_f32 v3, v1, v1
 
 Vector loads finish in order, and so do LDS operations, so a wait may count those issued later.
-Scalar loads finish in any order, so a wait for one is a wait for all.
+Scalar loads finish in any order, so a wait for one is a wait for all. On RDNA3 the order
+also lets the load of a register's upper half follow that of the lower with no wait, as in LLVM.
 
 Nothing that a region issues is left in flight at its end. A load from before a loop may stay in
 flight into it: the first trip has the fewest later loads, so its count is right for every trip.

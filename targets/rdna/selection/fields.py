@@ -42,7 +42,8 @@ class Fields:
         op, inputs, emitter = instruction.op, instruction.inputs, self.emitter
         if not inputs or (field := self.fields.get(inputs[0])) is None:
             return None
-        if op in _TO_FLOAT and instruction.outputs[0].type is F32 and field[2:] == (8, False):
+        is_unsigned_byte = field.bits == 8 and not field.signed
+        if op in _TO_FLOAT and instruction.outputs[0].type is F32 and is_unsigned_byte:
             return emitter.vector_alu(f"v_cvt_f32_ubyte{field.start // 8}", field.word)
         if not isinstance(operand := inputs[-1], Constant):
             return None

@@ -108,17 +108,13 @@ class Halves:
         self.waiting.pop(self._key(instruction, inputs), None)
         if any(each.is_magnitude for each in inputs):
             return None
-        lows, highs, partner = inputs, inputs, None
-        for others in product(*map(self._choices, inputs)):
-            if partner := self.waiting.pop(self._key(instruction, others), None):
-                highs = others
-                break
-        halves = [instruction, partner]
-        is_low = [not self._is_upper(each.value) for each in inputs]
-        if partner is None and all(is_low):
+        partner, others = self._take_partner(instruction, inputs)
+        if partner is None and not any(self._is_upper(each.value) for each in inputs):
             return None
+        lows, highs, halves = inputs, others, [instruction, partner]
         # Results lie as the inputs did, so that a store finds them in order.
-        if not next((is_low[at] for at, each in enumerate(lows) if each != highs[at]), True):
+        own = [mine for mine, other in zip(inputs, others, strict=True) if mine != other]
+        if own and self._is_upper(own[0].value):
             lows, highs, halves = highs, lows, halves[::-1]
         terms = [self._term(*pair) for pair in zip(lows, highs, strict=True)]
         word = self._emit_packed(instruction, terms)
@@ -126,6 +122,15 @@ class Halves:
             return (word,)
         self.split(word, *(each.outputs[0] for each in halves if each))
         return self.emitter.words(instruction.outputs[0])
+
+    def _take_partner(
+        self, instruction: AssemblyInstruction, inputs: tuple[Modified, ...]
+    ) -> tuple[AssemblyInstruction | None, tuple[Modified, ...]]:
+        """The same operation on the other halves, and its inputs. Without one, `inputs` again."""
+        for others in product(*map(self._choices, inputs)):
+            if partner := self.waiting.pop(self._key(instruction, others), None):
+                return partner, others
+        return None, inputs
 
     def _term(self, low: Modified, high: Modified) -> _Term:
         """Two halves of one word, or one half twice."""

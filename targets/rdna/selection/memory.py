@@ -246,6 +246,7 @@ def _fills_words(load: AssemblyInstruction) -> bool:
     """Whether it loads narrow integers that can come as whole words."""
     access, values = load.access, load.outputs
     size = access.bits * len(values) // 8
+    # The drivers turn on unaligned access to global memory.
     is_aligned = access.buffer.space is Space.GLOBAL or access.alignment % size == 0
     is_narrow = access.bits < values[0].type.bits
     return is_narrow and size % 4 == 0 and is_aligned and load.predicate is None
