@@ -86,6 +86,9 @@ class _Printer:
     def __init__(self, uops: list[UOp]) -> None:
         self._uops = uops
         self._uses = Counter(source for uop in uops for source in uop.src)
+        # Compilers warn of conditions that they can see through, so these get variables.
+        conditions = [uop for uop in uops if uop.dtype == dtypes.bool]
+        self._named = {part for uop in conditions for part in (uop, *uop.src)}
         self._texts: dict[UOp, str] = {}
         # The integers that cannot have wrapped, so that tinygrad's bounds hold: mostly indices.
         self._exact: set[UOp] = set()
@@ -149,9 +152,7 @@ class _Printer:
             self._exact.add(uop)
 
     def _define(self, uop: UOp, expression: str) -> None:
-        # Conditions get names, since compilers warn of some that they can see through.
-        is_short = len(expression) <= _LONGEST_INLINE and uop.dtype != dtypes.bool
-        if is_short and self._uses[uop] == 1:
+        if len(expression) <= _LONGEST_INLINE and self._uses[uop] == 1 and uop not in self._named:
             self._texts[uop] = expression
         else:
             self._line(f"const {_TYPES[uop.dtype]} {self._name(uop, 'v')} = {_bare(expression)};")
@@ -162,6 +163,8 @@ class _Printer:
             self._exact.add(uop)
         if op is Ops.WHERE:
             return f"({inputs[0]} ? {inputs[1]} : {inputs[2]})"
+        if op in _COMPARISONS and (answer := _foregone(op, source, *inputs)):
+            return f"(((void){inputs[0]}, (void){inputs[1]}, {answer}))"
         if op is Ops.BITCAST:
             return f"BITCAST({_TYPES[source]}, {_TYPES[result]}, {_bare(inputs[0])})"
         if source in _SMALL_FLOATS:
@@ -206,6 +209,17 @@ class _Printer:
                 return _apply(operator, inputs)
             return f"({type_}){_apply(operator, [f'(uint{bits}_t){each}' for each in inputs])}"
         return _apply(operator, inputs)
+
+
+def _foregone(op: Ops, dtype: DType, left: str, right: str) -> str:
+    """The result of comparing integers, if their values do not matter. Compilers warn of those."""
+    if dtypes.is_float(dtype):
+        return ""
+    if op is Ops.CMPLT and (
+        left == _literal(dtype.max, dtype) or right == _literal(dtype.min, dtype)
+    ):
+        return "0"
+    return str(int(op is Ops.CMPEQ)) if left == right else ""
 
 
 def _apply(operator: str, inputs: list[str]) -> str:

@@ -87,7 +87,7 @@ class Host:
         gpus = gpus or self.stand_in()
         result = gpus.run(command)
         assert result.returncode == 0, result.stdout
-        assert gpus.leftovers() == {}
+        assert not gpus.leftovers(), gpus.leftovers()
         return result.stdout
 
     def call(self, *calls, device=0, gpus=None):

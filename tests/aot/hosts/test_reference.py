@@ -66,6 +66,9 @@ def test_integers_wrap_and_never_trap(compiler, tmp_path):
         checks.expect(x << 3 >> 1, lambda x: alu(Ops.SHR, alu(Ops.SHL, x, 3), 1), x)
         least = np.iinfo(dtype).min
         checks.expect(x - dtype.type(least), lambda x, least=least: alu(Ops.SUB, x, least), x)
+        checks.expect(x < least, lambda x, least=least: alu(Ops.CMPLT, x, least), x)
+        checks.expect(x == x, lambda x: alu(Ops.CMPEQ, x, x), x)
+        checks.expect(x | 4 != 0, lambda x: alu(Ops.CMPNE, alu(Ops.OR, x, 4), 0), x)
         remainder = np.where(y == 0, x, np.fmod(x, y))
         checks.expect(remainder, binary(Ops.CMOD), x, y)
         checks.expect((x - remainder) // y, binary(Ops.CDIV), x, y)
