@@ -88,7 +88,7 @@ def _off_store(uop: UOp) -> UOp:
         return uop
     if uop.op is Ops.COPY:
         return _off_store(uop.src[0])
-    if _stored(uop) is not None:
-        return uop.copy_to_device(Device.DEFAULT)
-    moved: UOp = uop.replace(src=tuple(map(_off_store, uop.src)))
-    return moved
+    if _stored(uop) is None:
+        return uop.replace(src=tuple(map(_off_store, uop.src)))
+    copy: UOp = uop.copy_to_device(Device.DEFAULT)
+    return copy
