@@ -1,0 +1,50 @@
+"""All that the author of a target imports. docs/targets.md says which members are public."""
+
+from asmgen.errors import CompileError, SimulatorFaultError
+from asmgen.ir import (
+    BOOL,
+    F16,
+    F32,
+    F64,
+    I32,
+    I64,
+    AssemblyInstruction,
+    Buffer,
+    Constant,
+    Kernel,
+    Opcode,
+    Reason,
+    Register,
+    Space,
+    ops,
+)
+from asmgen.language import AssemblyLanguage
+from asmgen.machine import RegisterFile
+from asmgen.passes import Pass
+from asmgen.plugin.backend import Backend
+from asmgen.renderer import AssemblyRenderer
+
+__all__ = [
+    "BOOL",
+    "F16",
+    "F32",
+    "F64",
+    "I32",
+    "I64",
+    "AssemblyInstruction",
+    "AssemblyLanguage",
+    "AssemblyRenderer",
+    "Backend",
+    "Buffer",
+    "CompileError",
+    "Constant",
+    "Kernel",
+    "Opcode",
+    "Pass",
+    "Reason",
+    "Register",
+    "RegisterFile",
+    "SimulatorFaultError",
+    "Space",
+    "ops",
+]

@@ -1,0 +1,8 @@
+"""The sum of the first n elements of each of two rows."""
+
+import numpy as np
+from tinygrad import Tensor, Variable
+
+rows = Tensor(np.arange(202, dtype=np.float32).reshape(2, 101))
+n = Variable("n", 1, 101).bind(40)
+print(rows[:, :n].sum(1).tolist())
