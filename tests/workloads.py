@@ -368,9 +368,7 @@ def conv_stem(x, w):
     Input((96, 1, 3, 3), (24, 1, 3, 3)),
 )
 def conv_depthwise(x, w):
-    products = (
-        view * w[:, 0, row, column, None, None] for row, column, view in taps(pad(x, 1), 3)
-    )
+    products = (view * w[:, 0, row, column, None, None] for row, column, view in taps(pad(x, 1), 3))
     return summed(sum(products), 9)
 
 
