@@ -77,7 +77,8 @@ def linearized(ast: UOp, renderer: Renderer) -> list[UOp]:
 
 
 def _linear(sink: UOp) -> list[UOp]:
-    from tinygrad.codegen import line_rewrite, linearize, pm_linearize_cleanups
+    from tinygrad.codegen import line_rewrite, pm_linearize_cleanups
+    from tinygrad.codegen.late.linearizer import linearize
 
     return line_rewrite(linearize(sink), pm_linearize_cleanups)
 
@@ -99,7 +100,7 @@ def compile_with_vendor(tools: VendorTools, kernel: UOp | list[UOp]) -> VendorKe
 
 
 def _lowered(kernel: UOp | list[UOp], renderer: Renderer) -> list[UOp]:
-    from tinygrad.uop.ops import Ops
+    from tinygrad.uop import Ops
 
     if isinstance(kernel, list):
         return kernel
