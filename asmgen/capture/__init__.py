@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tinygrad.helpers import JIT, Context
+from tinygrad.tensor import Tensor
 
 from asmgen.capture.choice import choose_device
 from asmgen.capture.kernel import Buffers, CapturedKernel, Parameter
@@ -21,6 +22,7 @@ from asmgen.capture.launches import intercept
 from asmgen.capture.reference import reference_source
 from asmgen.capture.script import Program, ScriptError, environment, output_to_stderr, run_program
 from asmgen.editing import pinned_folders, warn_of_unused_files
+from asmgen.errors import ConfigurationError
 
 __all__ = [
     "Buffers",
@@ -47,11 +49,18 @@ def capture(
     `program` is the path of a script, or a function, whose result is realized. If a script fails,
     that is a `ScriptError`. An error from `on_kernel` ends the program and is raised here.
     """
+    if isinstance(program, Tensor):
+        raise ConfigurationError(
+            "a tensor has its device already, so pass a function that makes it, such as "
+            "`lambda: Tensor.rand(8) + 1`"
+        )
     if not callable(program):
         program = os.fspath(program)
     device = choose_device(target, arch)
     # With JIT=2 a TinyJit builds no graph, which would load an edit that is not fit to run.
     settings = Context(DEV=device, JIT=2 if JIT.value else 0)  # type: ignore[no-untyped-call]
-    with settings, environment(DEV=device, **pinned_folders()), intercept(on_kernel):
-        run_program(program, arguments)
-    warn_of_unused_files()
+    try:
+        with settings, environment(DEV=device, **pinned_folders()), intercept(on_kernel):
+            run_program(program, arguments)
+    finally:
+        warn_of_unused_files()

@@ -14,7 +14,7 @@ from tinygrad.uop.ops import UOp
 
 from asmgen.editing import edit_in
 from asmgen.plugin.backend import Backend
-from asmgen.plugin.programs import label_of
+from asmgen.plugin.programs import is_text, label_of
 
 Bytes = NDArray[np.uint8]
 
@@ -117,7 +117,7 @@ def _parameters(
     uops: list[UOp], slots: Sequence[int], buffers: Sequence[Buffer]
 ) -> list[Parameter]:
     """tinygrad's own lists of inputs and outputs miss a buffer that is used as another type."""
-    dtypes, accesses = {}, set()
+    dtypes, accesses, may_do_anything = {}, set(), is_text(uops)
     for uop in uops:
         if uop.op is Ops.PARAM and uop.addrspace is not AddrSpace.ALU:
             dtypes[uop.arg.slot] = uop.dtype
@@ -132,8 +132,8 @@ def _parameters(
             slot,
             dtypes.get(slot, buffer.dtype),
             buffer.nbytes,
-            is_read=(Ops.LOAD, slot) in accesses,
-            is_written=(Ops.STORE, slot) in accesses,
+            is_read=may_do_anything or (Ops.LOAD, slot) in accesses,
+            is_written=may_do_anything or (Ops.STORE, slot) in accesses,
         )
         for slot, buffer in zip(slots, buffers, strict=True)
     ]

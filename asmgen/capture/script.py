@@ -10,7 +10,7 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from tinygrad.helpers import Context, ContextVar, getenv
 from tinygrad.nn.state import get_parameters
@@ -53,7 +53,7 @@ def as_script(script: str, arguments: list[str]) -> Iterator[Path]:
     sys.argv = [script, *arguments]
     sys.path.insert(0, str(path.resolve().parent))
     try:
-        with contextlib.chdir(os.getcwd()), _late_settings():
+        with contextlib.chdir(os.getcwd()), _late_settings(), _gentle_exit():
             yield path
     except SystemExit as leaving:
         if leaving.code not in (None, 0):
@@ -65,6 +65,23 @@ def as_script(script: str, arguments: list[str]) -> Iterator[Path]:
         raise ScriptError(f"{script} failed:\n{_traceback(error)}") from error
     finally:
         sys.argv, sys.path[:] = argv, search_path
+
+
+@contextlib.contextmanager
+def _gentle_exit() -> Iterator[None]:
+    """Make `os._exit` end only the script, or its status would be taken for our verdict."""
+    plain_exit, owner = os._exit, (os.getpid(), threading.get_ident())
+
+    def leave(status: int) -> NoReturn:
+        if (os.getpid(), threading.get_ident()) == owner:
+            raise SystemExit(status)
+        plain_exit(status)
+
+    os._exit = leave
+    try:
+        yield
+    finally:
+        os._exit = plain_exit
 
 
 def _will_end(thread: threading.Thread) -> bool:
@@ -127,8 +144,13 @@ def output_to_stderr() -> Iterator[None]:
     """Send standard output to standard error: Python's, a library's and a child process's."""
     saved = _move_output()
     try:
-        with contextlib.redirect_stdout(sys.stderr):
-            yield
+        # A stream of its own, since a script may wrap it or close it.
+        stream = open(1, "w", buffering=1, errors="backslashreplace", closefd=False)  # noqa: SIM115
+        with contextlib.redirect_stdout(stream):
+            try:
+                yield
+            finally:
+                _flush()
     finally:
         _flush()
         os.dup2(saved, 1)

@@ -7,12 +7,15 @@ import math
 import shutil
 import sys
 import time
+import traceback
 from pathlib import Path
 
 from asmgen.capture import output_to_stderr
+from asmgen.cli.output import show
 from asmgen.comparison.report import side_by_side
 from asmgen.comparison.results import Comparison, KernelComparison
-from asmgen.comparison.session import Session
+from asmgen.comparison.session import ASSEMBLED, Session
+from asmgen.errors import AsmgenError
 
 # A run that ends sooner shows no progress.
 _QUIET_SECONDS = 2
@@ -56,6 +59,10 @@ def run(options: argparse.Namespace) -> int:
     try:
         with output_to_stderr():
             session.run(options.script, options.args, target=options.target, arch=options.arch)
+    except AsmgenError:
+        raise
+    except Exception as error:  # Python's own status for this is 1, which means a mismatch.
+        raise AsmgenError(f"the comparison failed:\n{traceback.format_exc().rstrip()}") from error
     finally:  # What was compared before an error or an interrupt is still worth having.
         comparison = session.comparison()
         if options.json:
@@ -66,7 +73,7 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _print_json(comparison: Comparison) -> None:
-    print(json.dumps({"kernels": [*map(_as_json, comparison.kernels)]}, indent=2), flush=True)
+    show(json.dumps({"kernels": [*map(_as_json, comparison.kernels)]}, indent=2) + "\n")
     for note in comparison.notes:
         print(f"asmgen: {note}", file=sys.stderr)
 
@@ -80,11 +87,10 @@ def _as_json(kernel: KernelComparison) -> dict[str, object]:
 def _print_text(comparison: Comparison) -> None:
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
     for kernel in comparison.kernels:
-        first = dict(kernel.listings)
-        assembled = {title: first.pop(title) for title in list(first) if "," in title}
-        if first:
-            print(f"{kernel.id}\n\n{side_by_side(first, width)}\n")
-        if assembled:
-            vendor = {title: text for title, text in first.items() if title == "vendor"}
-            print(f"{side_by_side(vendor | assembled, width)}\n")
-    print(comparison, flush=True)
+        listings = kernel.listings
+        if texts := {title: text for title, text in listings.items() if title != ASSEMBLED}:
+            show(f"{kernel.id}\n\n{side_by_side(texts, width)}\n\n")
+        if ASSEMBLED in listings:
+            codes = {title: listings[title] for title in ("vendor", ASSEMBLED) if title in listings}
+            show(f"{side_by_side(codes, width)}\n\n")
+    show(f"{comparison}\n")

@@ -2,7 +2,6 @@
 
 import argparse
 import ast
-import contextlib
 import os
 import sys
 import traceback
@@ -15,6 +14,7 @@ from tinygrad.nn.state import get_parameters
 from tinygrad.tensor import Tensor
 
 from asmgen.capture import Program, ScriptError, output_to_stderr
+from asmgen.cli.output import show
 from asmgen.errors import AsmgenError, ConfigurationError
 from asmgen.explanation import Explanation, gather
 from asmgen.explanation.records import Report
@@ -123,11 +123,8 @@ def _show(explanation: Explanation, options: argparse.Namespace) -> None:
     if options.output:
         explanation.save(options.output)
         count = len(explanation.kernels)
-        print(f"Wrote {options.output}: {count} kernel{'s' * (count != 1)}.")
+        show(f"Wrote {options.output}: {count} kernel{'s' * (count != 1)}.\n")
         return
     is_wanted = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
     color = bool(os.environ.get("FORCE_COLOR") or is_wanted) and not os.environ.get("NO_COLOR")
-    encoding = sys.stdout.encoding or "utf-8"
-    text = explanation.text(*options.stage, color=color)
-    with contextlib.suppress(BrokenPipeError):  # As into `head`.
-        print(text.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)
+    show(explanation.text(*options.stage, color=color))

@@ -37,7 +37,7 @@ def compare(
 ) -> Comparison:
     """Compare each distinct kernel that `program` launches with its reference C.
 
-        result = asmgen.compare(lambda: (a @ b).relu(), target="rdna")
+        result = asmgen.compare(lambda: Tensor.rand(8, 8).softmax(), target="rdna")
         assert result.match, result
 
     `program` is the path of a script, or a function, whose resulting tensors are realized. It gets

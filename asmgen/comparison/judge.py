@@ -6,6 +6,8 @@ evaluated for each element that differs, which gives the bounds of its right res
 On a large launch that would take long, as nearly all sums differ in their last bits. There an
 element passes at once if it is as near to the C's result as the C's own rounding makes likely.
 That is measured by running the C twice more, rounding up and rounding down.
+
+Where the UOps cannot be followed, the C decides in their place.
 """
 
 import functools
@@ -50,6 +52,10 @@ class Verdict:
     wrong_reference: str | None = None
     # How many elements differ where the UOps allow anything.
     undefined: int = 0
+    # Why the UOps could not be followed, if they could not.
+    undecided: str | None = None
+    # The most that an edit has changed an element of the generated kernel's.
+    max_change: float = 0
     max_ulps: float = 0
     max_error: float = 0
 
@@ -104,6 +110,9 @@ class Judge:
             rivals.append(self.unedited)
         elements = np.flatnonzero(differs)
         got = self._numbers(self.ours, at, elements)
+        if self.unedited is not None and not is_own:
+            changes = _distance(got, self._numbers(self.unedited, at, elements))
+            verdict.max_change = max(verdict.max_change, float(changes.max(initial=0)))
         # What the error is measured from: the reference, or where that is no guide the UOps.
         standard = self._numbers(self.theirs or self.ours, at, elements)
 
@@ -111,7 +120,7 @@ class Judge:
         if len(elements) and self.theirs and (is_own or self.evaluation.cost > _AFFORDABLE_COST):
             is_open = ~np.all([self._is_near(at, elements, got, each) for each in rivals], axis=0)
         pending = np.flatnonzero(is_open)
-        for run, allowed in self._bounds(at, elements[pending]) if len(pending) else ():
+        for run, allowed in self._bounds(at, elements[pending], verdict) if len(pending) else ():
             chosen, pending = np.split(pending, [len(run)])
             standard[chosen] = self._judge_run(at, run, got[chosen], allowed, verdict)
             if verdict.wrong:
@@ -121,27 +130,36 @@ class Judge:
         verdict.max_error = max(verdict.max_error, float(errors.max(initial=0)))
         verdict.max_ulps = max(verdict.max_ulps, float(ulps.max(initial=0)))
 
-    def _bounds(self, at: int, elements: Array) -> Iterator[tuple[Array, Bounds]]:
-        slot, dtype, *_ = self.kernel.parameters[at]
-        given = 0
+    def _bounds(self, at: int, elements: Array, verdict: Verdict) -> Iterator[tuple[Array, Bounds]]:
+        slot, given = self.kernel.parameters[at].slot, 0
         try:
             for run, allowed in self.evaluation.bounds(slot, elements):
                 given += len(run)
                 yield run, allowed
-        except UndecidedError:
-            nothing = bounds.unknown(dtype)
-            rest = elements[given:]
-            yield rest, Bounds(*(np.repeat(end, len(rest)) for end in nothing.ends))
+        except UndecidedError as error:
+            verdict.undecided = verdict.undecided or str(error)
+            yield elements[given:], self._bounds_from_the_c(at, elements[given:])
+
+    def _bounds_from_the_c(self, at: int, elements: Array) -> Bounds:
+        """What the C gives under any rounding, with some room. With no C, anything."""
+        if self.theirs is None:
+            nothing = bounds.unknown(self.kernel.parameters[at].dtype)
+            return Bounds(*(np.repeat(end, len(elements)) for end in nothing.ends))
+        results = (self.theirs, *(self._directed_results or ()))
+        given = bounds.hull(*(self._numbers(each, at, elements) for each in results))
+        return self._with_room(at, elements, given) if given.low.dtype.kind == "f" else given
 
     def _judge_run(
         self, at: int, elements: Array, got: Array, allowed: Bounds, verdict: Verdict
     ) -> Array:
         """Judge both sides on some elements, and give the standard for our error in each."""
         dtype = self.kernel.parameters[at].dtype
-        is_unknown = allowed.is_unknown() & (dtype != dtypes.bool)
+        # A bool that may go either way is most often a close comparison, which is no mystery.
+        is_unknown = allowed.is_unknown() & (dtype != dtypes.bool or bool(verdict.undecided))
         if dtype == dtypes.bool:
             allowed = Bounds(allowed.low.view(np.uint8), allowed.high.view(np.uint8))
         is_wrong = ~_is_within(got, allowed) & ~is_unknown
+        strays = np.zeros(len(elements), bool)
         if self.unedited is not None and is_unknown.any():
             # The UOps allow anything, but an edit must still do as someone does.
             rivals = filter(None, (self.theirs, self.unedited))
@@ -155,7 +173,7 @@ class Judge:
         standard = np.where(is_unknown, got, _middle(got, allowed, dtype))
         theirs = None if self.theirs is None else self._numbers(self.theirs, at, elements)
         if theirs is not None:
-            is_off = self._is_reference_wrong(at, elements, theirs, allowed) & ~is_unknown
+            is_off = self._is_reference_wrong(at, elements, theirs, allowed) & ~is_unknown & ~strays
             standard = np.where(is_off | is_unknown, standard, theirs)
             if is_off.any() and verdict.wrong_reference is None:
                 first = int(is_off.argmax())
@@ -169,12 +187,14 @@ class Judge:
             first = int(wrong[0])
             is_kept = not self._differs(self.ours, self.inputs, at)[elements[first]]
             state = "is not written" if is_kept else f"is {self._show(at, got[first])}"
-            reference = (
-                "" if theirs is None else f"the C gives {self._show(at, theirs[first])}, and "
-            )
+            others = [] if theirs is None else [f"the C gives {self._show(at, theirs[first])}"]
+            if strays[first]:
+                others.append(f"the generated kernel gives {self._show(at, allowed.low[first])}")
+            elif not verdict.undecided:
+                others.append(self._allow(at, allowed, first))
             verdict.mismatch = verdict.mismatch or (
                 f"First wrong element: {self._place(at, elements[first])} {state}; "
-                f"{reference}{self._allow(at, allowed, first)}."
+                f"{', and '.join(others)}."
             )
         return standard
 
@@ -206,13 +226,18 @@ class Judge:
         computed = (uop.dtype for uop in self.kernel.uops if uop.op in (*GroupOp.ALU, Ops.WMMA))
         if theirs.dtype.kind != "f" or not is_off.any() or not any(map(dtypes.is_float, computed)):
             return is_off
-        floats = filter(dtypes.is_float, {uop.dtype for uop in self.kernel.uops})
+        return ~_is_within(theirs, self._with_room(at, elements, allowed))
+
+    def _with_room(self, at: int, elements: Array, allowed: Bounds) -> Bounds:
+        """Bounds of floats, widened by what may lie between a right kernel and a right C."""
+        used = {self.kernel.parameters[at].dtype, *(uop.dtype for uop in self.kernel.uops)}
+        floats = filter(dtypes.is_float, used)
         epsilon = max(format_of(dtype).epsilon for dtype in floats if dtype in dtypes.all)
         sizes = allowed.magnitude()
         room = _REFERENCE_ULPS * epsilon * sizes.max(initial=0, where=np.isfinite(sizes))
         room += _REFERENCE_WIDTHS * np.nan_to_num(allowed.high - allowed.low, posinf=0)
         room += self._spread(at, elements) + _LEAST_NORMAL
-        return ~_is_within(theirs, Bounds(allowed.low - room, allowed.high + room))
+        return Bounds(allowed.low - room, allowed.high + room)
 
     def _spread(self, at: int, elements: Array) -> Array:
         """How far apart the C's results are when it rounds up and when it rounds down."""

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import shlex
 import textwrap
 
 from asmgen.comparison.results import Comparison, KernelComparison
@@ -58,7 +59,7 @@ def _number(number: float | None) -> str:
 def _details(kernel: KernelComparison, title: str) -> str:
     lines = [*filter(None, [kernel.mismatch]), *kernel.notes]
     if kernel.reproducer:
-        lines.append(f"To see it again: python {kernel.reproducer}")
+        lines.append(f"To see it again: python {shlex.quote(kernel.reproducer)}")
     return f"{title}:\n" + textwrap.indent("\n".join(lines), "  ") if lines else ""
 
 
@@ -91,7 +92,7 @@ def _tidy(text: str) -> list[str]:
     lines = []
     for line in text.expandtabs(4).splitlines():
         indent = len(line) - len(line.lstrip())
-        lines.append(" " * (indent // 2) + re.sub(r"[\s\x00-\x1f\x7f]+", " ", line.strip()))
+        lines.append(" " * (indent // 2) + re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", line.strip()))
     return lines
 
 

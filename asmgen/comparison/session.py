@@ -15,6 +15,8 @@ from asmgen.comparison.trial import Trial
 from asmgen.errors import ConfigurationError, SimulatorFaultError
 
 _MOST_NAMES = 30
+# The title of the machine code that the vendor's assembler makes of our text.
+ASSEMBLED = "asmgen, assembled"
 
 
 @dataclass
@@ -161,5 +163,5 @@ def _listings(trial: Trial, measured: figures.Figures) -> dict[str, str]:
     listings = {"C": source, "vendor": measured.vendor_listing, "asmgen": kernel.assembly}
     # Where the vendor's assembler still compiles our text, what it makes is the fair comparison.
     if not kernel.backend.encodings(kernel.binary):
-        listings["asmgen, assembled"] = measured.our_listing
+        listings[ASSEMBLED] = measured.our_listing
     return {title: text for title, text in listings.items() if text is not None}

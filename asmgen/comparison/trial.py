@@ -85,8 +85,7 @@ class Trial:
                 raise HostError(f"{own[0].path}, as the C for {kernel.name}, {error}") from None
             host = theirs = None
             self.fields["reference"] = "none"
-            cause = " ".join(str(error).splitlines()[:2])
-            self.notes.append(f"Judged by its UOps alone, since the C {cause}")
+            self.notes.append(f"The C {' '.join(str(error).splitlines()[:2])}")
 
         verdict = Judge(kernel, evaluation, inputs, ours, host, theirs, unedited).verdict()
         self.wrong = verdict.wrong
@@ -99,8 +98,18 @@ class Trial:
         if verdict.wrong_reference is not None:
             self.fields["reference"] = "wrong"
             self.notes.append(verdict.wrong_reference)
-        if verdict.undefined and verdict.mismatch is None:
+        if verdict.undecided is not None:
+            outcome = "the C decides" if host is not None else "its results are not judged"
+            if host is None and unedited is not None:
+                outcome = "the edit must agree with the generated kernel"
+            self.notes.append(f"The UOps cannot be followed, since {verdict.undecided}: {outcome}.")
+        elif verdict.undefined and verdict.mismatch is None:
             self.notes.append(
-                f"The UOps leave the result open for {verdict.undefined} of its elements, as "
-                "for a division by zero or the maximum of a NaN. Those are not judged."
+                f"The UOps leave the result open for {verdict.undefined} of its elements, as after "
+                "a division by zero, or an index that rounding decides. Those are not judged."
+            )
+        if verdict.max_change and verdict.mismatch is None:
+            self.notes.append(
+                f"The edit changes the results by up to {verdict.max_change:.3g}, which is within "
+                "what a right kernel may."
             )

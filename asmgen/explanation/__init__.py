@@ -16,8 +16,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from tinygrad.tensor import Tensor
-
 from asmgen.capture import CapturedKernel, Program, capture
 from asmgen.errors import ConfigurationError
 from asmgen.explanation.page import as_page
@@ -86,11 +84,6 @@ def explain(
 
     `kernel` keeps only those of that name. `steps` is how many instructions of each to trace.
     """
-    if isinstance(program, Tensor):
-        raise ConfigurationError(
-            "a tensor has its device already, so pass a function that makes it: "
-            "asmgen.explain(lambda: Tensor.rand(8) + 1)"
-        )
     reports: list[Report] = []
     gather(program, reports.append, args, target, arch, kernel, steps)
     title = getattr(program, "__name__", "") if callable(program) else Path(program).name

@@ -3,6 +3,7 @@
 import re
 import weakref
 from collections import UserDict
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -37,12 +38,15 @@ def label_of(program: UOp) -> str:
     uops = program.src[1]
     if uops not in _digests:
         _digests[uops] = _digest(uops.src)
-    # A kernel that was given as text has no UOps to speak of.
-    is_text = not any(uop.op is Ops.STORE for uop in uops.src)
-    digest = cache.digest(program.src[2].arg) if is_text else _digests[uops]
+    digest = cache.digest(program.src[2].arg) if is_text(uops.src) else _digests[uops]
     name = program.arg.function_name[:_LONGEST_NAME] or "kernel"
     chip = re.sub(r"[^\w-]", "_", program.arg.target.arch)
     return f"{name}.{chip}.{digest[:8]}"
+
+
+def is_text(uops: Iterable[UOp]) -> bool:
+    """Whether a kernel was given as assembly, so that its UOps only name its parameters."""
+    return not any(uop.op is Ops.STORE for uop in uops)
 
 
 def _digest(uops: tuple[UOp, ...]) -> str:

@@ -8,6 +8,7 @@ import pytest
 
 from asmgen.cli import compare
 from asmgen.cli.main import main
+from asmgen.comparison import Comparison, KernelComparison, launching
 from tests.editing.helpers import subtract
 from tests.plugin.process import run
 from tests.stand_in.library import stand_in_environment
@@ -16,6 +17,16 @@ SCRIPT = """
 import sys
 from tinygrad import Tensor
 print("sums:", (Tensor([1.0, 2.0, 3.0, 4.0]) + Tensor([5.0, 6.0, 7.0, 8.0])).tolist(), sys.argv[1:])
+"""
+NOISE = """
+import atexit, ctypes, io, os
+atexit.register(print, "bye")
+os.write(1, b"raw")
+os.system("echo child")
+ctypes.CDLL(None).puts(b"from C")
+sys.stdout = io.TextIOWrapper(sys.stdout.buffer, encoding="utf-8")
+print("wrapped")
+os._exit(5)
 """
 
 
@@ -54,12 +65,23 @@ def test_dump_change_and_compare(tmp_path, capfd, monkeypatch):
 
 
 def test_json_is_all_that_is_printed(script):
-    noise = "import atexit, os; atexit.register(print, 'bye'); os.write(1, b'raw'); sys.exit(5)"
-    script.write_text(SCRIPT + noise)
+    script.write_text(SCRIPT + NOISE)
     result = run(sys.executable, "-m", "asmgen", "compare", "--json", "--no-figures", "sums.py")
     assert [kernel["match"] for kernel in json.loads(result.stdout)["kernels"]] == [True]
     assert result.returncode == 2
-    assert all(part in result.stderr for part in ("sums:", "raw", "bye", "exited with status 5"))
+    for part in ("sums:", "raw", "bye", "child", "from C", "wrapped", "exited with status 5"):
+        assert part in result.stderr
+
+
+def test_an_unforeseen_error_is_not_a_mismatch(capfd, monkeypatch):
+    monkeypatch.setattr(launching, "prepare_inputs", lambda kernel: bytearray(1 << 60))
+    assert main(["compare", "sums.py"]) == 2
+    assert "MemoryError" in capfd.readouterr().err
+
+
+def test_the_command_for_a_reproducer_is_quoted():
+    row = KernelComparison(name="E_4", id="E_4", match=False, reproducer="my $work/E_4.py")
+    assert "python 'my $work/E_4.py'" in str(Comparison(kernels=(row,)))
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from tinygrad import Context, Tensor, TinyJit, dtypes
-from tinygrad.uop.ops import KernelInfo, UOp
+from tinygrad.uop.ops import KernelInfo, Ops, UOp
 
 import asmgen
-from asmgen.comparison import judge
+from asmgen.capture import capture
+from asmgen.comparison import judge, launching
 from tests.editing.helpers import X, add, data, stencil
 from tests.examples.kernels import EXAMPLES
 
@@ -90,6 +91,57 @@ def test_a_kernel_that_has_no_c():
 
     (kernel,) = compare(lambda: Tensor.empty(8).custom_kernel(data(8), fxn=by_thread)[0])
     assert (kernel.name, kernel.reference) == ("2nd", "none")
+
+
+def scatter():
+    """Rounding decides where the first element goes."""
+
+    def body(out, x):
+        at = UOp.range(4, 0)
+        place = (x[at] * x[at]).sqrt().cast(dtypes.int32)
+        store = out[place].store(x[at] * 2).end(at)
+        return store.sink(arg=KernelInfo(name="scatter", opts_to_apply=()))
+
+    return Tensor.empty(8).custom_kernel(tensor([4, 0.5, 1.5, 6.5]), fxn=body)[0]
+
+
+def bits_of_a_sum():
+    return (data(4) * data(8)[4:] + 5).bitcast(dtypes.int32) >> 2
+
+
+@pytest.mark.parametrize("program", [scatter, bits_of_a_sum])
+def test_doubt_about_rounding_does_not_excuse_a_faulty_compiler(program, monkeypatch, tmp_path):
+    def faulty(*arguments, launch=launching.launch):
+        result = launch(*arguments)
+        result.buffers[0][6] ^= 1  # In the second element.
+        return result
+
+    compare(program)
+    monkeypatch.setattr(launching, "launch", faulty)
+    (kernel,) = asmgen.compare(program, figures=False, reproducers=tmp_path).kernels
+    assert not kernel.match and "data0[1] is" in kernel.mismatch
+    assert any("the C decides" in note for note in kernel.notes) == (program is scatter)
+
+
+def test_a_kernel_that_is_given_as_text(own, tmp_path):
+    def body(*buffers):
+        sink = UOp.sink(*buffers, arg=KernelInfo(name="E_4"))
+        parts = (UOp(Ops.LINEAR, src=(*buffers, sink)), UOp(Ops.SOURCE, arg=kernels[0].assembly))
+        return UOp(Ops.PROGRAM, src=(sink, *parts))
+
+    def program():
+        return Tensor.empty(4).custom_kernel(data(4), tensor([1, 2, 3, 4]), fxn=body)[0]
+
+    capture(add, (kernels := []).append)
+    (kernel,) = asmgen.compare(program).kernels
+    assert kernel.match and "are not judged" in kernel.notes[1]
+    compare(program, reference=own("a + b"))
+    assert not asmgen.compare(program, reference=own("a - b"), figures=False, reproducers=tmp_path)
+
+
+def test_a_tensor_in_place_of_a_function():
+    with pytest.raises(asmgen.AsmgenError, match="pass a function"):
+        asmgen.compare(Tensor.empty(4))
 
 
 def test_a_function_gets_its_arguments_and_a_jit_its_kernels():

@@ -1,5 +1,6 @@
 """A wrong edit is a mismatch, and a right one is not."""
 
+import re
 import subprocess
 import sys
 
@@ -13,6 +14,7 @@ from asmgen.errors import CompileError
 from tests.editing.helpers import add, data, dump, edit, row_sums, stencil, subtract
 
 ELEMENT = r"First wrong element: data0\[\d+\] is -?\d"
+NEXT_FLOAT = r"add.rp.f32 \2, \2, 0f0D000000; \1"
 # A program, a change to its kernel, and what the report must say.
 WRONG = {
     "ptx operator": (add, r"add\.rn", "sub.rn", ELEMENT),
@@ -57,8 +59,7 @@ def test_a_wrong_edit(name, compare_edit, monkeypatch):
     *change, report = WRONG[name]
     kernel = compare_edit(name.split()[0], *change)
     assert not kernel.match and kernel.reference == "right"
-    with pytest.raises(AssertionError, match=report):
-        assert kernel, kernel.mismatch
+    assert re.search(report, kernel.mismatch), kernel.mismatch
 
 
 @pytest.mark.parametrize(
@@ -71,6 +72,20 @@ def test_a_wrong_edit(name, compare_edit, monkeypatch):
 def test_an_edit_that_only_rounds_otherwise(program, pattern, replacement, compare_edit):
     kernel = compare_edit("ptx", program, pattern, replacement)
     assert kernel.match, kernel.mismatch
+
+
+def test_a_change_within_the_bounds_is_noted(compare_edit):
+    kernel = compare_edit("ptx", lambda: data(64).exp2(), r"(st\.global.*\{(%f\d+))", NEXT_FLOAT)
+    assert kernel.match and "changes the results by up to" in kernel.notes[0]
+
+
+def test_an_undefined_result_stays_so_in_a_wider_type(compare_edit):
+    def quotient():
+        a, b = (Tensor(np.uint32([value])).realize() for value in (7, 0))
+        return (a // b).cast(dtypes.int64) + 5
+
+    kernel = compare_edit("ptx", quotient, r", 5;", ", 4;")
+    assert not kernel.match and "the generated kernel gives" in kernel.mismatch
 
 
 def test_an_edit_that_is_right_only_at_the_first_size(compare_edit):

@@ -25,6 +25,8 @@ def cast(value: Bounds, source: DType, target: DType) -> Bounds:
     if value.is_exact:
         return result
     wraps = is_outside(hull(*(end.astype(np.float64) for end in value.ends)), kind)
+    if source != dtypes.bool:
+        wraps = wraps | value.is_unknown()
     return result.forgetting(wraps & ~value.is_point())
 
 
@@ -42,6 +44,11 @@ def bitcast(value: Bounds, source: DType, target: DType) -> Bounds:
     if source.itemsize != target.itemsize:
         raise UndecidedError(f"a bit cast of {source} to {target} is not known")
     held = value.settled(source)
+    if dtypes.is_float(source) and dtypes.is_int(target):
+        # Floats of one sign are in the order of their bits, or its reverse.
+        is_ordered = (held.low > 0) | (held.high < 0) | (value.is_exact & held.is_point())
+        ends = (to_stored(end, source).view(storage(target)) for end in held.ends)
+        return hull(*ends).forgetting(~is_ordered)
     is_open = ~held.is_point()  # That includes a NaN, whose bits are the chip's choice.
     if dtypes.is_float(source) and not value.is_exact:
         is_open |= held.low == 0  # Bounds do not keep the sign of a zero.

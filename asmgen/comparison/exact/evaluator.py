@@ -20,6 +20,7 @@ from asmgen.comparison.exact.bounds import Bounds, UndecidedError
 from asmgen.comparison.exact.formats import Array
 from asmgen.comparison.exact.memory import Mask, Memory, Registers, checked_offsets
 from asmgen.comparison.exact.structure import Body, Region, root_of
+from asmgen.plugin.programs import is_text
 
 _COMPARISONS = {Ops.CMPLT: bounds.less, Ops.CMPEQ: bounds.equal, Ops.CMPNE: bounds.not_equal}
 _WITHOUT_VALUE = (Ops.SINK, Ops.GROUP, Ops.BARRIER)
@@ -59,6 +60,8 @@ class Evaluation:
 
     def bounds(self, slot: int, elements: Array) -> Iterator[tuple[Array, Bounds]]:
         """The bounds of some elements of a buffer after the launch, a run of them at a time."""
+        if is_text(self.kernel.uops):
+            raise UndecidedError("the kernel was given as text")
         memory, teams = self.memories[slot], self._teams(slot, elements)
         lanes = min(max(_VALUES_PER_BATCH // len(self.kernel.uops), _LEAST_LANES), _MOST_LANES)
         batch = max(lanes // self.team_size, 1)

@@ -46,9 +46,13 @@ def arithmetic(op: Ops, inputs: Sequence[Bounds]) -> Bounds:
     result = hull(*(operation(*corner) for corner in corners))
     if len(corners) > 1 and kind != np.bool_:
         is_open = np.any(np.broadcast_arrays(*(~value.is_point() for value in inputs)), axis=0)
-        if op in _MONOTONIC:
+        if op is Ops.SHR:  # It keeps numbers in order, and cannot wrap.
+            is_open = np.array([False])
+        elif op in _MONOTONIC:
             true = (operation(*(end.astype(np.float64) for end in corner)) for corner in corners)
             is_open = is_open & is_outside(hull(*true), kind)
+        for value in inputs:  # Bounds that are merely vast would let any edit pass unremarked.
+            is_open = is_open | value.is_unknown()
         result = result.forgetting(is_open).narrowed()
     if op in (Ops.SHL, Ops.SHR):
         return result.forgetting((inputs[1].low < 0) | (inputs[1].high >= 8 * kind.itemsize))
