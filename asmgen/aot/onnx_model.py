@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from tinygrad import Device, Tensor
+from tinygrad.device import Device
 from tinygrad.nn.onnx import OnnxNode, OnnxRunner, OnnxValue
+from tinygrad.tensor import Tensor
 
 from asmgen.aot.errors import ExportError
 from asmgen.aot.onnx_reader import read_model
@@ -26,17 +27,17 @@ class OnnxModel(dict[str, Tensor]):
         _check_operators(runner)
         runner.graph_inputs = _fix_sizes(runner.graph_inputs, sizes)
         self.inputs = [
-            Input(value.shape, value.dtype, name=name)
+            Input(tuple(map(int, value.shape)), value.dtype, name=name)
             for name, value in runner.graph_inputs.items()
         ]
         # Scalars have no device: they are constants in the kernels.
         values = runner.graph_values.items()
-        super().__init__({name: value for name, value in values if name and value.device})
+        super().__init__({name: each for name, each in values if each is not None and each.device})
 
     def __call__(self, *inputs: Tensor) -> dict[str, Tensor]:
         # The runner keeps every value of a run, so each run has a runner of its own.
         runner = copy.copy(self._runner).to(Device.DEFAULT)
-        runner.graph_nodes = nodes = _Progress(runner.graph_nodes)  # type: ignore[assignment]
+        runner.graph_nodes = nodes = _Progress(runner.graph_nodes)
         try:
             outputs = runner(dict(zip(runner.graph_inputs, inputs, strict=True)))
         except Exception as error:  # An operator may raise anything.

@@ -12,9 +12,9 @@ from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
-from tinygrad import Tensor
 from tinygrad.dtype import DType, from_storage_scalar, storage_fmt_for_dtype
 from tinygrad.nn.onnx import OnnxDataType, OnnxPBParser, OnnxRunner, PBBufferedReader, WireType
+from tinygrad.tensor import Tensor
 
 from asmgen.aot.errors import ExportError
 
@@ -60,6 +60,8 @@ class _Reader(PBBufferedReader):
 
 
 class _Parser(OnnxPBParser):
+    reader: _Reader
+
     def __init__(self, reader: _Reader, folder: Path) -> None:
         self.reader, self._folder = reader, folder
 

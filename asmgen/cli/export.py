@@ -15,6 +15,7 @@ from asmgen.aot.exported import ExportedModule
 from asmgen.aot.exporting import export
 from asmgen.aot.kernels import PHASES
 from asmgen.aot.module import CompiledModule
+from asmgen.aot.saving import check_destination
 from asmgen.aot.signature import Input
 from asmgen.capture.script import as_script
 from asmgen.errors import ConfigurationError
@@ -52,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     settings = {key: getattr(options, key) for key in ("target", "arch", "name", "phase")}
     settings = {key: value for key, value in settings.items() if value is not None}
-    output = Path(options.output).absolute() if options.output else ""
+    check_destination(options.output)
     script, _, name = options.model.rpartition(":")
     if options.model.endswith(".py"):
         raise ConfigurationError(f"say what to export from the script: {options.model}:name")
@@ -60,7 +61,7 @@ def run(options: argparse.Namespace) -> int:
         module = _export_script(script, name, options, settings)
     else:
         module = _export_onnx(Path(options.model), options, settings)
-    module.save(output)
+    module.save(options.output)
     stop = "" if module.phase == PHASES[-1] else f", as far as the phase {module.phase},"
     print(f"exported {module.name} for {module.target} {module.arch}{stop} to {options.output}")
     return 0

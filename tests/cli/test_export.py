@@ -220,6 +220,13 @@ def test_a_fault_in_or_about_a_script_is_named(script, refusal):
     assert "line 2, in f" in refusal("bare.py:f", "--input", "2")
 
 
+def test_another_folder_is_refused_before_the_model_is_read(capsys):
+    Path("out").mkdir()
+    Path("out/notes.txt").write_text("mine")
+    assert main(["export", "missing.onnx", "-o", "out"]) == 2
+    assert "not an export" in capsys.readouterr().err
+
+
 def test_the_example_in_the_manual():
     manual = (Path(__file__).parents[2] / "docs/c-hosts.md").read_text(encoding="utf-8")
     blocks = dict(re.findall(r"```(\w+)\n(.*?)```", manual, re.DOTALL))

@@ -18,7 +18,8 @@ from tinygrad.dtype import AddrSpace, DType, dtypes, truncate
 from tinygrad.helpers import Target
 from tinygrad.renderer import Renderer
 from tinygrad.runtime.support.compiler_cpu import ClangCompiler
-from tinygrad.uop.ops import GroupOp, Ops, UOp
+from tinygrad.uop import GroupOp, Ops
+from tinygrad.uop.ops import UOp
 
 from asmgen.aot.hosts.text import template
 from asmgen.errors import CompileError
