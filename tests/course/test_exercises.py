@@ -51,12 +51,12 @@ def test_an_exercise_fails_until_it_is_solved(check, number):
         (5, "-factor, number", "factor, number", "x[99-i]"),
         (5, '"shl.b32"', '"unknown"', "can go too"),
         (6, "first < top < last", "False", "second trip"),
-        (6, "ranges[other][1] >= start", "ranges[other][1] >= start - 1", "are enough"),
+        (6, "ranges[other][1] >= start", "ranges[other][1] >= start - 4", "are enough"),
         (6, "return numbers", "return {}", "needs a number"),
         (7, "vmcnt(2)", "vmcnt(0)", "`v_rcp_f32` runs with 0"),
         (7, "vmcnt(1)", "0", "`v_mul_f32` runs with 0"),
         (7, "vmcnt(0)", "vmcnt(1)", "use-before-wait"),
-        (7, "s_waitcnt_depctr 0xfff", "s_nop 7", "trans-use"),
+        (7, "s_waitcnt_depctr   0xfff", "s_nop 7", "trans-use"),
     ],
 )  # fmt: skip
 def test_a_mistake_is_explained(check, tmp_path, number, right, wrong, message):
