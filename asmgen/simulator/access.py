@@ -16,6 +16,8 @@ from typing import NamedTuple
 from asmgen.simulator.host import ENTRY, linker
 from asmgen.simulator.scheduler import Region, Worker, fault_symbol, with_fields
 
+_NEAR_BYTES = 256
+
 
 class Access(NamedTuple):
     """One kind of load or store. Its function takes `parameter_types`, in this order:
@@ -239,9 +241,36 @@ def _vector_body(access: Access) -> str:
             lines.append(f"%row{lane} = load {row_type}, ptr %pointer{lane}, align 1")
     if access.stores:
         return "\n".join([*lines, "ret void"])
+    # Wider loads are few enough for the processor to overlap their waits.
+    if access.elements == 1 and not access.copies:
+        lines.append(_prefetch_next(access.lanes - 1))
     rows = [f"%row{lane}" for lane in range(access.lanes)]
     lines += _concatenate("rows", rows, access.elements, access.bits)
     return "\n".join(lines + _return_columns("rows", access, access.lanes))
+
+
+def _prefetch_next(last_lane: int) -> str:
+    """Asks the cache for what a load will read next, if it moves on as far as it just did.
+
+    The processor would do that itself, but to it all the sites that call a function are one load.
+    Lanes that lie far apart would only push each other out of the cache.
+    """
+    return f"""
+  %spread = sub i64 %host{last_lane}, %host0
+  %near = icmp ult i64 %spread, {_NEAR_BYTES}
+  br i1 %near, label %prefetch, label %transpose
+prefetch:
+  %entry = urem i64 %site, {Worker.last_loads.size // 8}
+  %history = getelementptr i64, ptr %worker->last_loads, i64 %entry
+  %before = load i64, ptr %history
+  store i64 %host0, ptr %history
+  %stride = sub i64 %host0, %before
+  %ahead.first = getelementptr i8, ptr %pointer0, i64 %stride
+  %ahead.last = getelementptr i8, ptr %pointer{last_lane}, i64 %stride
+  call void @llvm.prefetch.p0(ptr %ahead.first, i32 0, i32 3, i32 1)
+  call void @llvm.prefetch.p0(ptr %ahead.last, i32 0, i32 3, i32 1)
+  br label %transpose
+transpose:"""
 
 
 def _regular_patterns(access: Access) -> list[str]:

@@ -96,6 +96,8 @@ class Worker(ctypes.Structure):
         ("recent", Region * 16),
         # Masked lanes read and write here.
         ("spare", ctypes.c_char * MAX_ACCESS_BYTES),
+        # Where the first lane of each scattered load last read, by its site.
+        ("last_loads", _Word * 128),
     )
 
 
