@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import itertools
 
 import numpy as np
 import pytest
@@ -67,6 +68,29 @@ def test_a_symbolic_size_has_no_value(read):
     ) as caught:
         traced(lambda x: x * read(x), Input((LENGTH,)))
     assert f"{__file__}:{read.__code__.co_firstlineno}: " in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "choose",
+    [
+        lambda start: start == 0,
+        lambda start: start + 1 in (2, 3),
+        lambda start: bool(start != 0),
+        lambda start: bool(start),
+    ],
+)
+def test_an_integer_input_cannot_choose_a_branch(choose):
+    with pytest.raises(ExportError, match=r"on (the input 'start'|a symbolic size)") as caught:
+        traced(lambda x, start: x if choose(start) else -x, X, Variable("position", 0, 9))
+    assert f"{__file__}:{choose.__code__.co_firstlineno}: " in str(caught.value)
+
+
+def test_comparisons_that_freeze_nothing(tmp_path):
+    def model(x, start):
+        return x if start == -1 or x.shape == (1,) else x + start
+
+    close(trip(tmp_path, model, Input((LENGTH,)), Variable("start", 0, 9))(X, 3), X + 3)
+    assert "__eq__" not in vars(UOp)
 
 
 def test_state_cannot_be_read_even_before_it_is_written():
@@ -242,6 +266,38 @@ def test_what_python_carries_between_calls_is_refused(forward):
     with pytest.raises(ExportError, match="Only state lasts from call to call"):
         traced(model, X)
     assert (hasattr(model, "kept"), model.total is total, total.grad) == (False, True, None)
+
+
+class Tally:
+    __slots__ = ("own",)
+    shared = 0
+
+    def __init__(self):
+        self.own = 0
+
+    def in_a_slot(self):
+        self.own += 1
+        return self.own
+
+    def in_the_class(self):
+        Tally.shared += 1
+        return Tally.shared
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        Tally().in_a_slot,
+        Tally().in_the_class,
+        itertools.count().__next__,
+        np.random.default_rng(0).random,
+        lambda history=[]: history.append(1) or len(history),
+        lambda total=np.zeros(1): np.add(total, 1, out=total).item(),  # noqa: B008
+    ],
+)
+def test_a_python_value_that_differs_at_each_call_is_refused_wherever_it_is_kept(source):
+    with pytest.raises(ExportError, match="does something else when it is called again"):
+        traced(lambda x: x * source(), X)
 
 
 def test_caches_of_constants_and_notes_for_debugging_do_no_harm(tmp_path):

@@ -7,7 +7,7 @@ as when TinyJit captures. A TinyJit is its plain function. Reading a value asks 
 from __future__ import annotations
 
 import contextlib
-import inspect
+import sys
 from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any, Protocol
@@ -39,6 +39,9 @@ class Listener(Protocol):
     def read_size(self, expression: UOp) -> None:
         """The function asks for the values that the variables in `expression` are bound to."""
 
+    def compare_size(self, expression: UOp, number: int) -> None:
+        """The function asks whether `expression == number`."""
+
     def note_slice(self, shape: tuple[Any, ...], ranges: tuple[tuple[Any, Any], ...]) -> None:
         """A tensor is cut to an offset and a length along each axis."""
 
@@ -53,6 +56,7 @@ class Environment:
             (_Device, "__getitem__", self._open_device),
             (Tensor, "_buffer", self._read_tensor),
             (Tensor, "_mop", self._move),
+            (UOp, "__eq__", self._compare),
             (UOp, "unbind", self._unbind),
             (UOp, "unbind_all", self._unbind),
         ]
@@ -123,10 +127,19 @@ class Environment:
         return moved
 
     def _unbind(self, original: Callable[..., Any], expression: UOp) -> Any:
-        caller = inspect.currentframe().f_back.f_back  # type: ignore[union-attr]
-        if not caller.f_globals.get("__name__", "").startswith(_SCHEDULER):  # type: ignore[union-attr]
+        if not _is_called_from(_SCHEDULER):
             self._listener.read_size(expression)
         return original(expression)
+
+    def _compare(self, original: Callable[..., Any], expression: UOp, other: object) -> Any:
+        if isinstance(other, int) and not _is_called_from(("tinygrad.", "asmgen.")):
+            self._listener.compare_size(expression, other)
+        return original(expression, other)
+
+
+def _is_called_from(modules: tuple[str, ...]) -> bool:
+    """For a wrapper: whether its method's caller is in a module whose name starts like one."""
+    return str(sys._getframe(3).f_globals.get("__name__")).startswith(modules)
 
 
 def _method(wrapper: Callable[..., Any], original: Callable[..., Any]) -> Callable[..., Any]:

@@ -115,9 +115,6 @@ class Watch:
     def changed(self) -> list[str]:
         return [self._path(each, key) for each in self._snapshots for key in each.changes()]
 
-    def has_replaced_a_value(self) -> bool:
-        return any(each.replaced() for each in self._snapshots)
-
     def take_back_replacements(self) -> None:
         for each in self._snapshots:
             each.restore(each.replaced())

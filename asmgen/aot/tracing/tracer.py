@@ -5,8 +5,8 @@ Guarantees: no kernel of the model runs, and every tensor is as it was. A value 
 a constant. Whatever a call hands to the next goes through state, which is a tensor that existed
 before the trace and is written in it.
 
-That last point is checked. If the calls leave a tensor behind or change a Python object, all are
-made again, and must neither use what was left nor record anything different.
+That last point is checked. All the calls are made again, and must neither use a tensor that the
+first ones left behind nor record anything different.
 """
 
 from __future__ import annotations
@@ -29,6 +29,7 @@ from tinygrad.uop.ops import UOp, resolve
 from asmgen.aot.datatypes import TYPE_NAMES
 from asmgen.aot.errors import ExportError
 from asmgen.aot.expressions import Expression
+from asmgen.aot.manifest import Integer
 from asmgen.aot.signature import Entry, device_number
 from asmgen.aot.targets import ExportTarget
 from asmgen.aot.tracing import sizes
@@ -49,7 +50,11 @@ from asmgen.aot.tracing.recording import (
 )
 
 # How tinygrad refuses to turn a symbolic size into a number.
-_SIZE_READ = ("eval failed to be a single number", "no data if shape is symbolic")
+_SIZE_READ = (
+    "eval failed to be a single number",
+    "eval with wrong dtype",
+    "no data if shape is symbolic",
+)
 _LIBRARIES = ("asmgen.aot.tracing", "tinygrad.tensor", "tinygrad.mixin", "tinygrad.uop")
 
 
@@ -117,17 +122,15 @@ class _Tracer:
                 for tensor in [generators.pop(name) for name in order]:
                     generators[str(tensor.device)] = tensor
             recordings = [self._call(entry) for entry in entries]
-            if self._watch.changed() or self._leftovers():
-                self._call_again(entries, recordings)
+            self._call_again(entries, recordings)
         self._check_state(recordings, read_only)
         self._succeeded = True
         return recordings
 
     def _call_again(self, entries: Sequence[Entry], first: list[Recording]) -> None:
         has_new_gradient = self._captures.has_replaced_a_gradient()
-        must_agree = has_new_gradient or self._watch.has_replaced_a_value()
         second = [_outline(self._call(entry)) for entry in entries]
-        if not must_agree or second == [_outline(each) for each in first]:
+        if second == [_outline(each) for each in first]:
             return
         if not has_new_gradient:
             # The first calls may differ only in having filled a cache. These find it full.
@@ -232,6 +235,15 @@ class _Tracer:
             if variable.expr in self._bindings:
                 self._refuse_read(f"the size {variable.expr}", _place(sys._getframe()))
 
+    def compare_size(self, expression: UOp, number: int) -> None:
+        """To tinygrad a variable equals no number. For an axis that picks the general case."""
+        integers = {each.size: each for each in self._recording.inputs if isinstance(each, Integer)}
+        for variable in expression.variables():
+            is_open = expression.vmin <= number <= expression.vmax
+            if variable.expr in integers and is_open:
+                name = integers[variable.expr].name
+                self._refuse_read(f"the input {name!r}", _place(sys._getframe()))
+
     def note_slice(self, shape: tuple[Any, ...], ranges: tuple[tuple[Any, Any], ...]) -> None:
         """tinygrad lets a slice pass if it can fit, so a call must check that it does."""
         recording = self._recording
@@ -312,7 +324,8 @@ class _Tracer:
         raise self._error
 
     def _refuse_carried(self, cause: str) -> NoReturn:
-        changed = ", ".join(self._watch.changed()[:8]) or "a cache, or a tensor's .grad"
+        unseen = "a Python value, a generator, a cache or a tensor's .grad"
+        changed = ", ".join(self._watch.changed()[:8]) or unseen
         self._refuse(
             f"it {cause} (the calls changed {changed}). Only state lasts from call to call: "
             "create its tensors before the export, and update them with .assign()"
