@@ -23,7 +23,7 @@ from asmgen.aot.manifest import Kernel
 from asmgen.aot.reading import Reader
 from asmgen.aot.targets import ExportTarget, host_processor
 from asmgen.plugin.backend import SIMULATOR_INTERFACE, Backend
-from asmgen.plugin.device import _announce_simulator, requested_target, runs_on_gpu
+from asmgen.plugin.device import announce_simulator, requested_target, runs_on_gpu
 from asmgen.plugin.launch import Shape, argument_layout
 from asmgen.plugin.registry import RENDERER_NAME
 from asmgen.simulator.memory import ALIGNMENT, Memory
@@ -91,7 +91,7 @@ def open_devices(target: ExportTarget, numbers: Sequence[int]) -> list[Device]:
         return [gpus[number] for number in numbers]
     _check_chip(backend, target.arch, requested.arch or target.arch, "DEV asks for")
     if requested.interface != SIMULATOR_INTERFACE:
-        _announce_simulator(backend, requested.arch or target.arch)
+        announce_simulator(backend, requested.arch or target.arch)
     return [_Simulator(backend) for _ in numbers]
 
 
@@ -165,7 +165,10 @@ class _Processor(HostDevice):
 
         if self.target.arch != host_processor():  # The source is for any CPU.
             binary = ExportTarget.find(self.target.name, None).assemble(assembly.decode())
-        program = CPUProgram(None, TinyELF(binary, kernel.symbol, Target("CPU"), ()))  # type: ignore[arg-type]
+        try:
+            program = CPUProgram(None, TinyELF(binary, kernel.symbol, Target("CPU"), ()))  # type: ignore[arg-type]
+        except Exception as error:  # tinygrad's reader of ELF raises whatever it runs into.
+            raise LoadError(f"{kernel.binary} is not an object file: {error!r}") from None
 
         def launch(grid: Shape, block: Shape, spans: Sequence[Span], values: Sequence[int]) -> None:
             views = (self.memory.view(*span) for span in spans)

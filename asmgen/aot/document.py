@@ -37,6 +37,13 @@ def checksum(document: Document) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
+def is_intact(document: Document) -> bool:
+    try:
+        return document.get("checksum") == checksum(document)
+    except RecursionError:
+        return False
+
+
 def _lay_out(value: Any, indent: str) -> str:
     """As `json.dumps` with an indent, but what fits on a line stays on one."""
     line, inner = json.dumps(value), indent + "  "
@@ -123,10 +130,17 @@ def _decode_list(item: _Decoder, value: Any, where: str) -> tuple[Any, ...]:
 def _decode_record(record: Any, fields: dict[str, _Decoder], value: Any, where: str) -> Any:
     if not isinstance(value, dict):
         raise _mistake(where, value, "an object")
+    value = _optional_fields(record) | value
     if missing := fields.keys() - value.keys():
         place = f"{where}.{min(missing)}".lstrip(".")
         raise LoadError(f"{MANIFEST_FILE} is damaged: {place} is missing")
     return record(**{name: each(value[name], f"{where}.{name}") for name, each in fields.items()})
+
+
+@functools.cache
+def _optional_fields(record: Any) -> dict[str, Any]:
+    fields = dataclasses.fields(record)
+    return {each.name: each.default for each in fields if each.metadata.get("optional")}
 
 
 def _decode_kind(kinds: dict[str, _Decoder], value: Any, where: str) -> Any:

@@ -5,6 +5,7 @@ import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 
+import xxhash
 from tinygrad.tensor import Tensor
 
 from asmgen.aot import document, saving, weights
@@ -33,6 +34,8 @@ from asmgen.aot.tracing.values import buffers_of
 from asmgen.aot.validation import validate
 
 LISTING_FILE = "module.txt"
+# From here on, SHA-256 would be a noticeable part of a load.
+LARGE_FILE_BYTES = 16 << 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -133,7 +136,11 @@ def _describe_step(step: Launch | Copy) -> str:
 
 
 def _listed(files: Mapping[str, bytes]) -> tuple[File, ...]:
-    return tuple(File(p, len(data), hashlib.sha256(data).hexdigest()) for p, data in files.items())
+    def listed(path: str, data: bytes) -> File:
+        quick = xxhash.xxh128_hexdigest(data) if len(data) >= LARGE_FILE_BYTES else None
+        return File(path, len(data), hashlib.sha256(data).hexdigest(), quick)
+
+    return tuple(listed(path, data) for path, data in files.items())
 
 
 def _weights_file(planned: Plan, target: ExportTarget) -> tuple[bytes, list[Buffer]]:

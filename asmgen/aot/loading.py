@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -29,6 +30,7 @@ from asmgen.aot.validation import validate
 from asmgen.errors import AsmgenError
 
 _Step = Callable[[arguments.Sizes], object]
+_WORD = re.compile(rb"[\w$]+")
 
 
 def load(path: str | os.PathLike[str], *, devices: Sequence[int] | None = None) -> "LoadedModule":
@@ -40,8 +42,9 @@ def load(path: str | os.PathLike[str], *, devices: Sequence[int] | None = None) 
     try:
         folder = reading.find_folder(path)
         manifest, code = _read_manifest(folder)
-        numbers = list(range(manifest.devices) if devices is None else devices)
-        if len(numbers) != manifest.devices or not all(type(n) is int and n >= 0 for n in numbers):
+        numbers = range(manifest.devices) if devices is None else devices
+        is_list = isinstance(numbers, Sequence) and len(numbers) == manifest.devices
+        if not is_list or not all(type(number) is int and number >= 0 for number in numbers):
             raise LoadError(f"`devices` must be a list of {manifest.devices} GPU numbers")
         return LoadedModule(manifest, _Runtime(folder, manifest, code, numbers))
     except (AsmgenError, OSError, MemoryError) as error:
@@ -57,11 +60,7 @@ def _read_manifest(folder: Path) -> tuple[Manifest, dict[str, bytes]]:
     validate(manifest)
     code = _read_kernels(folder, manifest)
     # This comes last because it cannot say what is wrong.
-    try:
-        is_intact = fields.get("checksum") == document.checksum(fields)
-    except RecursionError:
-        is_intact = False
-    if not is_intact:
+    if not document.is_intact(fields):
         raise LoadError(f"{MANIFEST_FILE} is damaged: its values do not match its checksum")
     return manifest, code
 
@@ -78,6 +77,9 @@ def _read_kernels(folder: Path, manifest: Manifest) -> dict[str, bytes]:
             raise LoadError(
                 f"wrong chip: {kernel.binary} is for {chip}, and the manifest says {manifest.arch}"
             )
+        # A binary that names its chip names its entry point too.
+        if chip and kernel.symbol.encode() not in _WORD.findall(code[kernel.binary]):
+            raise LoadError(f"{kernel.binary} has no entry point {kernel.symbol!r}")
     return code
 
 

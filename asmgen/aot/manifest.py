@@ -9,7 +9,7 @@ and the written inputs back.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from asmgen.aot.expressions import Expression
@@ -33,11 +33,15 @@ ITEM_SIZES = {
 
 @dataclass(frozen=True)
 class File:
-    """A file of the export. Its path is relative to the folder, with `/` between the parts."""
+    """A file of the export. Its path is relative to the folder, with `/` between the parts.
+
+    A large file also has an `xxh128`, which finds damage ten times as fast.
+    """
 
     path: str
     size: int
     sha256: str
+    xxh128: str | None = field(default=None, metadata={"optional": True})
 
 
 @dataclass(frozen=True)

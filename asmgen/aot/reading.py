@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from io import BufferedReader
 from pathlib import Path
 
+import xxhash
+
 from asmgen.aot import document
 from asmgen.aot.errors import LoadError
 from asmgen.aot.manifest import MANIFEST_FILE, File
@@ -44,7 +46,8 @@ class Reader:
     """Reads a file from start to end, and takes its checksum on the way."""
 
     def __init__(self, file: BufferedReader, listed: File) -> None:
-        self._file, self._digest = file, hashlib.sha256()
+        self._file, self._expected = file, listed.xxh128 or listed.sha256
+        self._digest = xxhash.xxh128() if listed.xxh128 else hashlib.sha256()
         self._mapping: mmap.mmap | None = None
         self.path, self.size, self.position = listed.path, listed.size, 0
 
@@ -73,9 +76,9 @@ class Reader:
         while self.position < position:
             self.read(min(position - self.position, _PIECE_BYTES))
 
-    def checksum(self) -> str:
+    def is_intact(self) -> bool:
         self.skip_to(self.size)
-        return self._digest.hexdigest()
+        return self._digest.hexdigest() == self._expected
 
 
 @contextlib.contextmanager
@@ -90,7 +93,7 @@ def open_checked(folder: Path, listed: File) -> Iterator[Reader]:
             yield reader
         except LoadError as error:
             failure = error  # Damage is the likelier cause, so that is looked for first.
-        if reader.checksum() != listed.sha256:
+        if not reader.is_intact():
             raise LoadError(f"{listed.path} is damaged: its checksum is not the manifest's")
         if failure:
             raise failure

@@ -84,7 +84,8 @@ def _earlier_manifest(folder: Path) -> document.Document:
 
 def _files_of_earlier_export(folder: Path) -> set[Path]:
     """The files that a save wrote and nobody has changed. All others are the user's."""
-    earlier, ours = _earlier_manifest(folder), {folder / MANIFEST_FILE}
+    earlier = _earlier_manifest(folder)
+    ours = {folder / MANIFEST_FILE} if document.is_intact(earlier) else set()
     for key in ("files", "host_files"):
         for entry in earlier[key] if isinstance(earlier.get(key), list) else ():
             with contextlib.suppress(LoadError):

@@ -84,5 +84,6 @@ class ExportTarget:
         """The chip that a binary says it is for."""
         if self.backend:
             return self.backend.binary_chip(binary)
-        number = int.from_bytes(binary[_ELF_MACHINE], "little")
+        is_elf = binary.startswith(b"\x7fELF")  # tinygrad would run anything else as it is.
+        number = int.from_bytes(binary[_ELF_MACHINE], "little") if is_elf else None
         return next((name for name, (_, each) in _PROCESSORS.items() if each == number), "no CPU")

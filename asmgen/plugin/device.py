@@ -31,7 +31,7 @@ def open_device(backend: Backend, device: str) -> Compiled:
         guard_launches(backend, backend.name)
         return backend.open_gpu(device, target.interface)
     if target.interface != SIMULATOR_INTERFACE:
-        _announce_simulator(backend, target.arch or backend.default_chip)
+        announce_simulator(backend, target.arch or backend.default_chip)
     return SimulatedDevice(backend, device)
 
 
@@ -128,7 +128,8 @@ def _load_checked(load: Callable[[TinyELF], Any], program: TinyELF) -> CheckedPr
 
 
 @functools.cache
-def _announce_simulator(backend: Backend, chip: str) -> None:
+def announce_simulator(backend: Backend, chip: str) -> None:
+    """Say, once, that there is no GPU."""
     print(
         f"asmgen: no GPU found, so {backend.name} runs on the simulator as {chip} "
         f"(DEV={SIMULATOR_INTERFACE}+{backend.name} hides this line)",

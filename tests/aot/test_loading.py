@@ -1,6 +1,7 @@
 """`load` refuses a damaged folder, and each call checks its arguments."""
 
 import concurrent.futures
+import hashlib
 import json
 import os
 import random
@@ -10,11 +11,12 @@ import ml_dtypes
 import numpy as np
 import pytest
 import tinygrad.codegen
+import xxhash
 from tinygrad import Context, Tensor, Variable, dtypes
 
 import asmgen
 from asmgen import Input, LoadError
-from asmgen.aot import datatypes, devices, document
+from asmgen.aot import datatypes, devices, document, exported
 from tests.aot.trips import TARGETS, TwoLayers, close, manifest_of, numbers, trip
 from tests.plugin.process import output_of, python
 from tests.stand_in.library import stand_in_environment
@@ -98,6 +100,7 @@ LAUNCH = "functions.0.steps.0"
             for path in ("../x", "/etc/passwd", "kernels/../../x", "C:x", "..\\x", "a\0")
         ),
         ("kernels.0.binary", "host/Makefile", "has no checksum"),
+        ("kernels.0.symbol", "other", "has no entry point 'other'"),
         (f"{LAUNCH}.buffers.0.offset", 1 << 20, "points outside the buffer 'arena'"),
         (f"{LAUNCH}.buffers.0.offset", -16, "points outside the buffer"),
         (f"{LAUNCH}.buffers.2.offset", 16, "points outside the buffer 'layers.0.weight'"),
@@ -136,6 +139,31 @@ def test_a_scalar_beyond_what_its_kernel_was_compiled_for(exports, tmp_path):
     refused(folder, "a scalar: it can be 7, past the limit of 6")
 
 
+@pytest.mark.parametrize(
+    ("target", "damage", "cause"),
+    [
+        ("c", lambda data: b"junk" + data[4:], "is for no CPU"),
+        ("c", lambda data: data[:40] + b"\x7f" * 8 + data[48:], "not an object file"),
+        ("rdna", lambda data: data[:200], "code object"),
+    ],
+)
+def test_a_damaged_binary_with_the_right_checksum(exports, tmp_path, target, damage, cause):
+    folder = shutil.copytree(exports / target, tmp_path / "export")
+    manifest = manifest_of(folder)
+    file = next(each for each in manifest["files"] if each["path"].endswith(".bin"))
+    data = damage((folder / file["path"]).read_bytes())
+    (folder / file["path"]).write_bytes(data)
+    file.update(size=len(data), sha256=hashlib.sha256(data).hexdigest())
+    write_manifest(folder, manifest)
+    refused(folder, cause)
+
+
+@pytest.mark.parametrize("numbers", [0, [0, 1], [-1], "0"])
+def test_devices_must_be_a_list_of_numbers(exports, numbers):
+    with pytest.raises(LoadError, match="must be a list of 1 GPU numbers"):
+        asmgen.load(exports / "c", devices=numbers)
+
+
 def test_a_changed_value_that_looks_sound(folder):
     text = (folder / "manifest.json").read_text()
     (folder / "manifest.json").write_text(text.replace('"minimum": 1', '"minimum": 2', 1))
@@ -170,6 +198,7 @@ def test_no_wrong_value_gets_any_error_but_ours(folder):
 
 def test_large_weights_are_mapped_and_the_file_never_changes(tmp_path, monkeypatch):
     monkeypatch.setattr(devices, "MAPPED_BYTES", 0)
+    monkeypatch.setattr(exported, "LARGE_FILE_BYTES", 0)
     total, odd, x = Tensor(np.ones(64, np.float32)), Tensor([1.0, 2.0, 3.0]), numbers(64)
     module = asmgen.export(lambda x: total.assign(total + x * odd.sum()), x, target="c")
     module.save(tmp_path)
@@ -180,6 +209,9 @@ def test_large_weights_are_mapped_and_the_file_never_changes(tmp_path, monkeypat
     close(first(x), 1 + 12 * x)
     close(second(x), 1 + 6 * x)
     data = (tmp_path / "weights.safetensors").read_bytes()
+    listed = manifest_of(tmp_path)["files"][-1]
+    assert listed["sha256"] == hashlib.sha256(data).hexdigest()
+    assert listed["xxh128"] == xxhash.xxh3_128(data).hexdigest()
     (tmp_path / "weights.safetensors").write_bytes(data[:-99] + b"x" + data[-98:])
     refused(tmp_path, "weights.safetensors is damaged")
 

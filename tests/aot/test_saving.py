@@ -70,6 +70,15 @@ def test_the_users_files_stay(modules, tmp_path):
     assert (asmgen.load(tmp_path)().item(), tmp_path.stat().st_mode & 0o777) == (3, 0o750)
 
 
+def test_a_manifest_that_was_edited_is_kept(modules, tmp_path):
+    modules[0].save(tmp_path)
+    edited = (tmp_path / "manifest.json").read_bytes().replace(b"{", b'{"note": "mine",', 1)
+    (tmp_path / "manifest.json").write_bytes(edited)
+    modules[1].save(tmp_path)
+    assert (tmp_path / "manifest.json.edited").read_bytes() == edited
+    assert asmgen.load(tmp_path)().item() == 3
+
+
 def test_saving_through_a_link_and_into_the_working_directory(modules, tmp_path, monkeypatch):
     (tmp_path / "real").mkdir()
     (tmp_path / "link").symlink_to("real")
