@@ -8,8 +8,9 @@ that follows a prompt of five. tinygrad's caches are always cold. The simulator 
 kernel for the host, as a driver's JIT would for a GPU, and keeps that on disk: both sides are run
 with that cache cold, and then with it warm.
 
-The exit status is 1 if the tokens differ, or if the arena or the last ratio is past its limit. On
-the simulator the times are the host's, and say nothing about a GPU.
+The exit status is 1 if the tokens differ, if the arena is past its limit, or if with every cache
+cold either processor time or elapsed time is. Elapsed time needs a quiet machine. On the simulator
+the times are the host's, and say nothing about a GPU.
 """
 
 import argparse
@@ -72,19 +73,25 @@ def compare_starts(folder: Path, device: str, scratch: Path) -> bool:
 
     locate(MODEL, "config.json")
     model = str(locate(MODEL, "model.safetensors").parent)  # So that no run waits for a network.
-    agree = True
-    for state in ("cold", "warm") if device != "CPU" else ("unused",):
+    passes = True
+    for is_cold in (True, False) if device != "CPU" else (True,):
         direct = run(DIRECT.format(model=model), device, scratch / "direct")
         exported = run(EXPORTED.format(folder=str(folder), prompt=PROMPT), device, scratch / "load")
-        ratio = exported.processor / direct.processor
-        print(f"simulator's cache {state}:")
+        print("every cache cold:" if is_cold else "the simulator's cache warm:")
         for name, each in (("direct", direct), ("exported", exported)):
             times = f"{each.processor:6.2f} s of processor time, {each.elapsed:6.2f} s elapsed"
             print(f"  {name:8} token {each.token}: {times}")
-        verdict = "within" if ratio <= TIME_LIMIT else "past"
-        print(f"  ratio of processor times {ratio:.2f}, {verdict} {TIME_LIMIT:.2f}", flush=True)
-        agree &= direct.token == exported.token
-    return agree and ratio <= TIME_LIMIT
+        processor, elapsed = (
+            exported.processor / direct.processor,
+            exported.elapsed / direct.elapsed,
+        )
+        limit = f" (limit {TIME_LIMIT:.3f})" if is_cold else ""
+        print(
+            f"  ratio {processor:.3f} of processor time, {elapsed:.3f} elapsed{limit}", flush=True
+        )
+        passes &= direct.token == exported.token
+        passes &= not is_cold or max(processor, elapsed) <= TIME_LIMIT
+    return passes
 
 
 def main() -> int:
