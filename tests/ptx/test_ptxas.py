@@ -18,6 +18,7 @@ def render_for_each_chip(ast):
 
 
 @pytest.mark.parametrize("name", ["train_convnet", *WORKLOADS])
+@pytest.mark.slow
 def test_ptxas_accepts(name, tmp_path):
     asts = kernels(name)
     assert asts

@@ -26,6 +26,7 @@ def check_workload(name, chips):
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.slow
 def test_one_chip_of_each_generation(name):
     check_workload(name, RDNA_CHIPS)
 

@@ -26,6 +26,7 @@ def on_device(array):
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.slow
 def test_workload(loaded, name):
     check_workload(name, "PTX:7")
 

@@ -30,6 +30,7 @@ def uses_high_half(instruction):
 
 
 @pytest.mark.parametrize("chip", ["gfx1100", "gfx1201"])
+@pytest.mark.slow
 def test_llvms_kernels_read_as_in_its_disassembler(chip):
     compared, respelled = 0, set()
     for name in WORKLOADS:

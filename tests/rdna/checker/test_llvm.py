@@ -42,6 +42,7 @@ def is_explained(report):
 
 @pytest.mark.parametrize("chip", ["gfx1100", "gfx1201"])
 @pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.slow
 def test_llvms_kernels_pass(name, chip):
     code_objects = llvm.workload_code_objects(name, chip)
     assert code_objects

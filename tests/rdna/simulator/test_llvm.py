@@ -15,6 +15,7 @@ pytestmark = pytest.mark.parametrize("chip", [RDNA3, RDNA4])
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.slow
 def test_workload(chip, name):
     with other_compiler(f"SIM+RDNA::{chip}", "RDNA:7", llvm.renderer(chip)) as binaries:
         check_workload(name, "RDNA:7")
