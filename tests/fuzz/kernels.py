@@ -229,9 +229,7 @@ class Writer:
         dice, a, b = self.dice, self.value(dtype), self.value(dtype)
         match dice.randrange(9):
             case 0:
-                # No compiler can see through the bits, so the product has to be rounded.
-                bits = bitcast(alu(Ops.MUL, a, b), UNSIGNED[dtype.itemsize])
-                return bitcast(alu(Ops.XOR, bits, cast(self.zero, bits.dtype)), dtype)
+                return self.sealed(alu(Ops.MUL, a, b))
             case 1:
                 # What a second NaN gives is open, and so is the larger of two zeros.
                 b = alu(Ops.WHERE, alu(Ops.CMPNE, b, b), 1.0, b)
@@ -242,10 +240,15 @@ class Writer:
             case 3:
                 return alu(Ops.WHERE, self.condition(), a, b)
             case 4 | 5:
-                return self.sum_of_products(dtype, dice.randint(2, 4))
+                return self.sealed(self.sum_of_products(dtype, dice.randint(2, 4)))
             case 6:
                 return self.bits_of(a)
         return alu(dice.choice([Ops.ADD, Ops.SUB]), a, b)
+
+    def sealed(self, value):
+        """No compiler can see through the bits, so a later sum can neither fuse nor reorder it."""
+        bits = bitcast(value, UNSIGNED[value.dtype.itemsize])
+        return bitcast(alu(Ops.XOR, bits, cast(self.zero, bits.dtype)), value.dtype)
 
     def sum_of_products(self, dtype, count):
         """Its numbers are small and whole, so that it is exact however it is fused."""
