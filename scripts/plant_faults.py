@@ -114,7 +114,7 @@ def main() -> int:
                 verdict = f"UNPROVEN: {case} fails without the fault too"
                 if sound.submit(passes, fault.device, kind, case).result():
                     verdict, caught = f"case {tried}, by {judge}", caught + 1
-            print(f"{number:>2}  {fault.name:<62}{verdict}", flush=True)
+            print(f"{number:>2}  {fault.name:<72}{verdict}", flush=True)
     print(f"\n{caught} of {len(numbers)} caught")
     return 0 if caught == len(numbers) else 1
 

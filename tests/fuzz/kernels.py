@@ -344,6 +344,18 @@ class Writer:
             for value in self.load(table, alu(Ops.ADD, index, first + step * count), gate, count):
                 self.keep(value)
 
+    def map_halves(self):
+        """One operation on each element of a vector of halves, which a chip may do in pairs."""
+        if self.depth:
+            return
+        dice, table = self.dice, self.buffer(dtypes.float16, 8 * self.size)
+        start = alu(Ops.MUL, self.program.place, 8)
+        a, b = (self.load(table, alu(Ops.ADD, start, at), count=4) for at in (0, 4))
+        b = dice.choice([b, b[::-1], [dice.choice(b)] * 4, [self.value(dtypes.float16)] * 4])
+        op = dice.choice([Ops.ADD, Ops.SUB])
+        for pair in dice.sample(list(zip(a, b, strict=True)), dice.choice([3, 4, 4])):
+            self.keep(alu(op, *pair))
+
     def use_rows(self):
         """Loads and stores of a thread's own elements, close together and in any order."""
         dice, program, (buffer, start, width) = self.dice, self.program, self.dice.choice(self.rows)
@@ -448,6 +460,7 @@ _STEPS = {
     Writer.crowd: 0.7,
     Writer.read_anywhere: 2,
     Writer.read_neighbours: 3,
+    Writer.map_halves: 0.7,
     Writer.use_rows: 2.5,
     Writer.exchange: 1,
     Writer.accumulate: 2,
