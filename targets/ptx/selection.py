@@ -204,8 +204,8 @@ class PTXSelector(Selector):
         self.load(instruction)
         extract = mnemonic(f"bfe.{'s' if access.signed else 'u'}32", "c bits of a, from bit b on")
         for place, value in enumerate(values):
-            word, start = divmod(place * access.bits, 32)
-            inputs = (words[word], constant(I32, start), constant(I32, access.bits))
+            at, start = divmod(place * access.bits, 32)
+            inputs = (words[at], constant(I32, start), constant(I32, access.bits))
             self.builder.append(
                 AssemblyInstruction(extract, (value,), inputs, None, instruction.source)
             )
