@@ -7,6 +7,7 @@ from tinygrad.device import Compiled
 from tinygrad.helpers import Target
 from tinygrad.renderer import Renderer
 
+from asmgen.errors import CompileError
 from asmgen.plugin.backend import Backend, Finding, SimulatedKernel
 from asmgen.plugin.launch import LaunchLimits
 from asmgen_targets.rdna.chips import (
@@ -40,7 +41,15 @@ class RDNABackend(Backend):
     def load_simulated(self, binary: bytes, kernel_name: str) -> SimulatedKernel:
         from asmgen_targets.rdna.simulator import load_kernel
 
-        return load_kernel(binary)
+        kernel = load_kernel(binary)
+        if kernel.name != kernel_name:
+            raise CompileError(f"the code object has no entry called {kernel_name}")
+        return kernel
+
+    def symbol_name(self, kernel_name: str) -> str:
+        from asmgen_targets.rdna.assembler.header import symbol_name
+
+        return symbol_name(kernel_name)
 
     def parameter_alignments(self, assembly: str) -> list[int]:
         from asmgen_targets.rdna.assembler.header import buffer_alignments

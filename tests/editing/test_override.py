@@ -86,6 +86,21 @@ def test_an_rdna_edit_must_keep_the_rules(folder, monkeypatch):
             add().realize()
 
 
+def test_an_edit_must_keep_the_name(each_target, folder):
+    path = dump(add, folder)
+    path.write_text(path.read_text().replace("E_4", "other"))
+    with pytest.raises(CompileError, match="no entry called E_4") as error:
+        add().realize()
+    assert str(error.value).startswith(str(path))
+
+
+def test_an_rdna_edit_must_keep_room_for_its_arguments(folder):
+    with Context(DEV="SIM+RDNA"):
+        edit(dump(add, folder), r"kernarg_size 24", "kernarg_size 16")
+        with pytest.raises(CompileError, match=r"given 24 bytes .*kernarg_size is 16"):
+            add().realize()
+
+
 def test_an_edit_for_another_chip_is_refused(folder):
     with Context(DEV="SIM+PTX::sm_80"):
         edit(dump(add, folder), r"\.target sm_80", ".target sm_89")

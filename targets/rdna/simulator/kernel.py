@@ -65,6 +65,12 @@ class Kernel(LoadedKernel):
 
     def _completed(self, launch: Launch) -> Launch:
         """Whatever the kernel reads past the end of its arguments is garbage."""
+        # A driver sets aside only as much room as the descriptor asks for.
+        if (given := len(launch.arguments)) > (room := self._code.descriptor.kernarg_bytes):
+            raise ValueError(
+                f"{self.name} is given {given} bytes of arguments, "
+                f"but its .amdhsa_kernarg_size is {room}"
+            )
         return launch._replace(arguments=launch.arguments + self._garbage[len(launch.arguments) :])
 
     def _executable_for(self, launch: Launch) -> Executable:
