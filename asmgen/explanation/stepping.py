@@ -21,7 +21,8 @@ def trace_warp(
     `rows` has the row of each instruction in the assembly.
     """
     try:
-        loaded = kernel.backend.load_simulated(binary, kernel.program.to_elf().name)
+        symbol = kernel.backend.symbol_name(kernel.program.to_elf().name)
+        loaded = kernel.backend.load_simulated(binary, symbol)
         if not hasattr(loaded, "trace"):
             return f"The {kernel.backend.name} target's simulator makes no traces."
         inputs, memory = kernel.read_inputs(), Memory()

@@ -217,6 +217,13 @@ def test_lanes_are_spelled_shortly_only_where_that_is_exact():
     assert spell_lanes((2, 1, 0)) == "2,1,0"
 
 
+@each_target
+def test_a_kernel_whose_name_is_no_symbol_is_traced(target):
+    (report,) = asmgen.explain(lambda: doubled("2 größe"), target=target)._reports
+    assert not isinstance(report.trace, str), report.trace
+    assert spell_lanes((0, 6, 12, 18)) in report.trace["lanes"]
+
+
 def test_a_trace_is_cut_at_the_steps_asked_for():
     trace = report_of(looped, "ptx", steps=12).trace
     assert len(trace["steps"]) == 12 and trace["isCut"]
