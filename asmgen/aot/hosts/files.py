@@ -22,6 +22,8 @@ _LIBRARY_NAMES = """
     malloc math memory mtx posix pthread sched sem signal stdarg stdbool stddef stdint stdio stdlib
     string strings thrd threads time timer unistd wchar
 """.split()  # noqa: SIM905
+# The names of ISO C's headers that the name of any other module and of its function can add up to.
+_LIBRARY_FUNCTIONS = {"at_quick_exit", "quick_exit", "va_arg", "va_copy", "va_end", "va_start"}
 
 
 def host_files(manifest: Manifest, contents: Mapping[str, bytes]) -> dict[str, str]:
@@ -80,7 +82,7 @@ def _choose_prefix(name: str, driver: HostDriver) -> tuple[str, Scope]:
         prefix = prefixes.add(name[:_LONGEST_PREFIX], "model")
         public = {prefix + suffix for suffix in suffixes}
         if words.isdisjoint(public):
-            return prefix, Scope(words | public)
+            return prefix, Scope(words | public | _LIBRARY_FUNCTIONS)
 
 
 def _buffer_table(manifest: Manifest, names: Names) -> dict[str, str]:

@@ -239,3 +239,11 @@ def test_a_module_of_any_name_with_no_kernel_or_weight_compiles(name, tmp_path):
     functions = dict.fromkeys(("open", "count", "call", "t"), (lambda x: x, Input((0,))))
     asmgen.CompiledModule.from_functions(name, functions, target="c").save(tmp_path)
     quietly("gcc", *STRICT, "-fsyntax-only", *(tmp_path / "host").glob("*.c"))
+
+
+@pytest.mark.parametrize("name", ["quick_exit", "at_quick_exit", "va_arg", "va_copy"])
+def test_a_module_and_a_function_do_not_add_up_to_a_name_of_the_library(name, tmp_path):
+    module, function = name.rsplit("_", 1)
+    functions = {function: (lambda x: x, Input((0,)))}
+    asmgen.CompiledModule.from_functions(module, functions, target="c").save(tmp_path)
+    quietly("gcc", *STRICT, "-fsyntax-only", *(tmp_path / "host").glob("*.c"))
