@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import asmgen
-from tests.explanation.programs import HOSTILE_NAME, NUMBERS, explained, several
+from tests.explanation.programs import HOSTILE_NAME, NUMBERS, crowded, explained, several
 
 QUIET = (
     "--disable-gpu",
@@ -203,6 +203,72 @@ def test_the_keyboard_reaches_everything(visit):
     press(page, "Escape 2 3 4 . ArrowRight 1")
     page.get_by_role("button", name="Host").click()
     assert any("restrict" in row for row in rows(page, "C"))
+
+
+def selected_pane(page):
+    return page.locator(".pane:has(.row.selected)").get_attribute("data-pane")
+
+
+def test_the_arrows_go_on_from_where_a_key_or_a_link_led(visit):
+    page = visit(explanation().html())
+    page.locator('[data-pass="insert waits"]').click()
+    press(page, "Home c ArrowRight ArrowDown")
+    assert selected_pane(page) == "Assembly"
+
+    click(page, "Assembly", "global_store")
+    page.locator(".history .link", has_text="STORE").first.press("Enter")
+    assert page.locator(":focus").get_attribute("aria-label") == "UOps"
+    press(page, "ArrowUp")
+    assert selected_pane(page) == "UOps"
+
+
+def test_a_folded_pane_stays_folded_and_takes_no_keys(visit):
+    page = visit(explanation().html())
+    for pane in ("C", "pass"):
+        page.locator(f'[data-pane="{pane}"] .fold').click()
+    press(page, "ArrowDown")
+    assert selected_pane(page) == "Assembly"
+    for keys in ("]", "n", "3 1"):
+        press(page, keys)
+        assert texts(page, ".pane:not(.folded) .fold") == ["UOps", "Assembly"]
+    press(page, "ArrowLeft End")
+    assert selected_pane(page) == "UOps"
+    page.locator('[data-pane="pass"] .fold').click()
+    press(page, "End")
+    assert page.locator('[data-pane="pass"] .row.selected').is_visible()
+
+
+def test_a_key_with_nowhere_to_go_changes_nothing(visit):
+    page = visit(explanation().html())
+    press(page, "4 r")
+    assert texts(page, "#step-status") == ["Select a line to run to."]
+    press(page, "ArrowRight ArrowRight p")
+    assert texts(page, "#step-status")[0].startswith("step 2 of")
+
+
+def test_the_keyboard_scrolls_the_registers_of_a_warp(visit):
+    page = visit(explained(crowded, "ptx", steps=200).html())
+    press(page, "4")
+    page.locator(".controls select").focus()
+    press(page, "Tab End")
+    page.locator(".grid tbody tr").last.evaluate(
+        """row => new Promise((done, fail) => {
+            new IntersectionObserver(([seen]) => seen.isIntersecting && done()).observe(row);
+            setTimeout(fail, 20000);
+        })"""
+    )
+    assert page.locator(".row.selected").count() == 0
+
+
+def test_the_menu_names_the_kernel_that_is_shown_after_going_back(visit):
+    page = visit(explanation().html())
+    first = page.locator("#kernel").input_value(), rows(page, "UOps")
+    press(page, "n")
+    second = page.locator("#kernel").input_value(), rows(page, "UOps")
+    page.goto("about:blank")
+    page.go_back()
+    page.evaluate("new Promise((done) => setTimeout(done, 200))")
+    assert (page.locator("#kernel").input_value(), rows(page, "UOps")) in (first, second)
 
 
 def test_the_theme_follows_the_system_until_it_is_switched(visit):

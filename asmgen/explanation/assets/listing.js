@@ -11,7 +11,7 @@ class Listing {
    * width in characters. `options.overlay(first, count)` gives a drawing to lay over a chunk.
    */
   constructor(kernel, title, rows, onSelect, options = {}) {
-    Object.assign(this, { kernel, rows, options });
+    Object.assign(this, { kernel, title, rows, options });
     this.cursor = -1;
     this.selection = null;
     this.made = new Map();
@@ -33,11 +33,7 @@ class Listing {
       if (line) this.choose(Number(line.dataset.row));
     });
     this.ruler = element("div.ruler");
-    const fold = element(
-      "button.fold",
-      { title: "Fold or unfold", onclick: () => this.#fold() },
-      title,
-    );
+    const fold = element("button.fold", { title: "Fold or unfold" }, title);
     this.root = element(
       "section.pane",
       { "data-pane": options.key ?? title },
@@ -53,9 +49,8 @@ class Listing {
     return this.root.classList.contains("folded");
   }
 
-  #fold() {
-    this.root.classList.toggle("folded");
-    this.fillView();
+  set isFolded(isFolded) {
+    this.root.classList.toggle("folded", isFolded);
   }
 
   fillView() {

@@ -1,10 +1,13 @@
 // The page's state (a kernel, a view, a pass and a selection), and the keys that change it.
 
+const SCROLLING_KEY = /^((Arrow|Page)(Up|Down)|Home|End)$/;
+
 class Page {
   constructor() {
     this.articles = [...byId("records").children];
     this.view = "stages";
     this.showsHostC = false;
+    this.folded = new Set();
     const option = (article, at) => {
       const size = article.dataset.size && ` (${article.dataset.size} instructions)`;
       return element(
@@ -23,7 +26,10 @@ class Page {
     byId("show-help").addEventListener("click", () => byId("help").showModal());
     byId("find").addEventListener("keydown", (event) => this.#find(event));
     byId("panes").addEventListener("focusin", (event) => {
-      this.active = this.listings.find((each) => each.root.contains(event.target)) ?? this.active;
+      this.#activate(this.#listingAround(event.target) ?? this.active);
+    });
+    byId("panes").addEventListener("click", (event) => {
+      if (event.target.matches(".fold")) this.#fold(this.#listingAround(event.target));
     });
     document.addEventListener("keydown", (event) => this.#press(event));
     window.addEventListener("resize", () => this.listings.forEach((each) => each.fillView()));
@@ -78,23 +84,51 @@ class Page {
     };
     this.listings = [];
     byId("panes").replaceChildren(...builders[view].call(this));
-    this.active = this.listings[place] ?? this.listings.at(-1);
+    this.#activate(this.listings[place] ?? this.listings.at(-1));
     const assembly = this.listings.find((each) => each.rows === this.kernel.assembly);
     if (assembly)
       assembly.scroller.scrollTop = (assembly.rows.indexOf(this.kernel.body[0]) - 1) * ROW_HEIGHT;
     if (view === "step") this.stepper?.draw();
     this.#markStage();
     this.#show();
-    if (hadFocus) this.active?.scroller.focus({ preventScroll: true });
+    if (hadFocus) this.#focus();
+  }
+
+  #listingAround(node) {
+    return this.listings.find((each) => each.root.contains(node));
+  }
+
+  /** Give the keys to `listing`, or if it is folded to the nearest one that is open. */
+  #activate(listing) {
+    const at = this.listings.indexOf(listing);
+    const isOpen = (each) => !each.isFolded;
+    this.active = this.listings.slice(at).find(isOpen) ?? this.listings.findLast(isOpen);
+  }
+
+  #focus() {
+    this.active?.scroller.focus({ preventScroll: true });
+  }
+
+  /** A name for a pane's place, which outlasts the kernel and the pass that it shows. */
+  #placeOf(listing) {
+    return `${this.view} ${this.view === "columns" ? listing.title : listing.root.dataset.pane}`;
+  }
+
+  #fold(listing) {
+    listing.isFolded = !listing.isFolded;
+    this.folded[listing.isFolded ? "add" : "delete"](this.#placeOf(listing));
+    this.#activate(listing);
+    if (!listing.isFolded) listing.show(this.selection);
   }
 
   #choose = (listing, at) => {
-    this.active = listing;
+    this.#activate(listing);
     this.select(listing.rows[at]);
   };
 
-  #keep(listing) {
-    this.listings.push(listing);
+  #keep(listing, place = this.listings.length) {
+    this.listings[place] = listing;
+    listing.isFolded = this.folded.has(this.#placeOf(listing));
     return listing.root;
   }
 
@@ -164,10 +198,9 @@ class Page {
     if (this.view === "stages") {
       const listing = stageListing(this.kernel, stage, this.#choose);
       const hadFocus = old.root.contains(document.activeElement);
-      old.root.replaceWith(listing.root);
-      this.listings[this.listings.indexOf(old)] = listing;
+      old.root.replaceWith(this.#keep(listing, this.listings.indexOf(old)));
       if (this.active === old) this.active = listing;
-      if (hadFocus) listing.scroller.focus();
+      if (hadFocus) this.#focus();
       listing.reveal(stage.rows.findIndex((row) => row.mark));
       listing.show(this.selection);
     }
@@ -188,6 +221,10 @@ class Page {
     if (listed.length) this.setStage(listed.at(direction > 0 ? 0 : -1));
   }
 
+  #turnKernel(direction) {
+    if (this.articles[this.index + direction]) this.open(this.index + direction);
+  }
+
   select(row) {
     this.selection = row && new Selection(this.kernel, row);
     this.#show();
@@ -201,6 +238,9 @@ class Page {
         this.setStage(this.kernel.stages[stage]);
       }
       this.select(row);
+      // The link that had the focus is gone now.
+      this.#activate(this.listings.find((each) => each.rows.includes(row)) ?? this.active);
+      this.#focus();
     };
     byId("inspector").replaceChildren(...inspect(this.kernel, this.selection, go));
   }
@@ -208,9 +248,9 @@ class Page {
   #sideways(direction) {
     if (this.view === "step") return this.stepper?.seek(this.stepper.at + direction);
     const open = this.listings.filter((each) => !each.isFolded);
-    const next = open[clamp(open.indexOf(this.active) + direction, 0, open.length - 1)];
-    next?.scroller.focus({ preventScroll: true });
-    next?.root.scrollIntoView({ block: "nearest", inline: "nearest" });
+    this.active = open[clamp(open.indexOf(this.active) + direction, 0, open.length - 1)];
+    this.#focus();
+    this.active?.root.scrollIntoView({ block: "nearest", inline: "nearest" });
   }
 
   #find(event) {
@@ -231,8 +271,9 @@ class Page {
       event.metaKey || (event.ctrlKey && !event.altKey) || (event.altKey && event.key.length > 1);
     if (isShortcut || byId("help").open || event.target === byId("find")) return;
     if (event.target.matches("select, input") && event.key.length > 1) return;
+    if (event.target.matches(".scalars, .grid, .memory") && SCROLLING_KEY.test(event.key)) return;
     const line = (at) => {
-      this.active?.scroller.focus({ preventScroll: true });
+      this.#focus();
       this.active?.choose(at);
     };
     const by = (distance) => line((this.active?.cursor ?? 0) + distance);
@@ -249,9 +290,9 @@ class Page {
       ArrowRight: () => this.#sideways(1),
       "[": () => this.#turnStage(-1),
       "]": () => this.#turnStage(1),
-      c: () => this.#passListing?.chooseNext((row) => row.mark),
-      p: () => this.open(this.index - 1),
-      n: () => this.open(this.index + 1),
+      c: () => this.#passListing?.chooseNext((row) => row.mark) && this.#focus(),
+      p: () => this.#turnKernel(-1),
+      n: () => this.#turnKernel(1),
       r: () => this.view === "step" && this.stepper?.runToLine(),
       ",": () => this.view === "step" && this.stepper?.follow(this.stepper.lane - 1),
       ".": () => this.view === "step" && this.stepper?.follow(this.stepper.lane + 1),

@@ -61,9 +61,10 @@ class Stepper {
     );
     this.status = element("output", { id: "step-status" });
     this.now = element("div.now");
-    this.scalars = element("div.cells.scalars");
-    this.memory = element("div.memory");
-    this.grid = element("div.grid");
+    const region = (label) => ({ tabindex: 0, role: "region", "aria-label": label });
+    this.scalars = element("div.cells.scalars", region("Scalar registers"));
+    this.memory = element("div.memory", region("Memory"));
+    this.grid = element("div.grid", region("Registers by lane"));
     this.root = element(
       "section.pane.warp",
       element(
@@ -183,6 +184,10 @@ class Stepper {
   }
 
   runToLine() {
+    if (!this.listing.selection) {
+      this.status.textContent = "Select a line to run to.";
+      return;
+    }
     const target = this.kernel.assembly.indexOf(this.listing.rows[this.listing.cursor]);
     const visits = this.trace.steps.flatMap((step, at) => (step[0] === target ? [at + 1] : []));
     if (visits.length) this.seek(visits.find((step) => step > this.at) ?? visits[0]);
