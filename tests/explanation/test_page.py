@@ -5,9 +5,11 @@ import re
 import shutil
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
+from tinygrad import Tensor, dtypes
 
 import asmgen
 from tests.explanation.programs import HOSTILE_NAME, NUMBERS, crowded, explained, several
@@ -170,6 +172,30 @@ def test_stepping_shows_registers_the_mask_and_memory(visit, target):
     click(page, "Assembly", re.compile(r"st\.global|global_store"))
     press(page, "r")
     assert page.locator(".cell.stored").count() == 32
+
+
+@pytest.mark.parametrize(
+    ("dtype", "judge"),
+    [
+        (dtypes.fp8e4m3, ml_dtypes.float8_e4m3fn),
+        (dtypes.fp8e5m2, ml_dtypes.float8_e5m2),
+        (dtypes.fp8e4m3fnuz, ml_dtypes.float8_e4m3fnuz),
+        (dtypes.fp8e5m2fnuz, ml_dtypes.float8_e5m2fnuz),
+    ],
+)
+def test_floats_of_eight_bits_are_shown_by_their_values(visit, dtype, judge):
+    sizes = [0, 1, 3, 4, 7, 8, 0x38, 0x41, 0x77, 0x78, 0x79, 0x7B, 0x7C, 0x7D, 0x7E, 0x7F]
+    bits = np.uint8(sizes + [0x80 | size for size in sizes])
+
+    def widened():
+        return Tensor(bits.tobytes(), dtype=dtype).float()
+
+    page = visit(asmgen.explain(widened, target="ptx").html())
+    press(page, "4")
+    for form in ("auto", "float"):
+        page.locator(".controls select").select_option(form)
+        shown = [float(text) for text in texts(page, '[data-area="data1"] .cell span')]
+        np.testing.assert_allclose(shown, bits.view(judge).astype(np.float32), rtol=5e-3)
 
 
 def test_live_ranges_are_bars_from_a_write_to_its_last_read(visit):

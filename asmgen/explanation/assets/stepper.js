@@ -1,6 +1,7 @@
 // The view of one warp. The state after a step is found by replaying the trace up to it.
 
 const MOST_CELLS = 192;
+const BYTE_FLOAT = /^e\dm\d/;
 const scratch = new DataView(new ArrayBuffer(8));
 
 /** A float from its bits, given the widths of its exponent and fraction. */
@@ -13,7 +14,20 @@ function smallFloat(bits, exponentBits, fractionBits) {
   return sign * (exponent ? 1 + fraction : 2 * fraction) * 2 ** (exponent - (top >> 1));
 }
 
+/** A float of 8 bits. Only e5m2 has infinities: the others give up just one pattern or two, to NaN. */
+function byteFloat(bits, type) {
+  if (type === "e5m2") return smallFloat(bits, 5, 2);
+  const isFnuz = type.endsWith("fnuz");
+  if (isFnuz ? bits === 0x80 : (bits & 0x7f) === 0x7f) return NaN;
+  const exponentBits = Number(type[1]);
+  const bias = 2 ** (exponentBits - 1) - (isFnuz ? 0 : 1);
+  // With a wider exponent, whose bias is 127, no pattern is special.
+  const size = smallFloat(bits & 0x7f, 8, 7 - exponentBits) * 2 ** (127 - bias);
+  return bits & 0x80 ? -size : size;
+}
+
 function asFloat(value, type) {
+  if (BYTE_FLOAT.test(type)) return byteFloat(Number(value), type);
   if (type === "f16") return smallFloat(Number(value & 0xffffn), 5, 10);
   if (type === "bf16") return smallFloat(Number(value & 0xffffn), 8, 7);
   scratch.setBigUint64(0, value);
@@ -222,7 +236,9 @@ class Stepper {
     if (bits === 1) return String(value);
     const format = this.format.value;
     const hex = `0x${value.toString(16)}`;
-    const isFloat = /^b?f\d\d$/.test(type) && (type !== "f64" || bits === 64);
+    const isFloat = BYTE_FLOAT.test(type)
+      ? bits === 8
+      : /^b?f\d\d$/.test(type) && (type !== "f64" || bits === 64);
     if (format === "hex" || (format === "auto" && /^(bool|e\dm|f64)/.test(type) && !isFloat))
       return hex;
     if (/^b?f16$/.test(type) && bits === 32 && value >> 16n && format !== "integer") {
