@@ -198,6 +198,22 @@ def test_floats_of_eight_bits_are_shown_by_their_values(visit, dtype, judge):
         np.testing.assert_allclose(shown, bits.view(judge).astype(np.float32), rtol=5e-3)
 
 
+def test_a_large_buffer_shows_its_latest_access(visit):
+    def summed():
+        return Tensor(np.arange(32 * 301, dtype=np.float32).reshape(32, 301)).sum(1)
+
+    page = visit(asmgen.explain(summed, target="ptx", steps=5000).html())
+    press(page, "4")
+    columns = []
+    for button in ("#step-first", "#step-last"):
+        page.locator(button).click()
+        places = [int(text[1:-1]) for text in texts(page, '[data-area="data1"] .cell small')]
+        assert [float(text) for text in texts(page, '[data-area="data1"] .cell span')] == places
+        assert places == sorted(set(places)) and len(places) <= 32
+        columns.append({place % 301 for place in places})
+    assert columns == [{0}, {300}]
+
+
 def test_live_ranges_are_bars_from_a_write_to_its_last_read(visit):
     page = visit(explanation().html())
     press(page, "3")

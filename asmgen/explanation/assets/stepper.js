@@ -141,35 +141,40 @@ class Stepper {
     );
   }
 
-  /** Each element of memory that the warp touches, with all that happens to it. */
+  /**
+   * Each element of memory that the warp touches, with all that happens to it. An area has a part
+   * for each owner, which also lists its elements by the steps that touch them.
+   */
   #findCells() {
     this.areas = new Map();
     this.trace.steps.forEach(([, , , transfers], index) => {
       for (const [isStore, where, bits, offsets, values, before] of transfers) {
         const { name = where, type = "", bytes = bits / 8 } = this.buffers[where] ?? {};
-        if (!this.areas.has(name)) this.areas.set(name, { name, type, cells: new Map() });
-        const cells = this.areas.get(name).cells;
+        if (!this.areas.has(name)) this.areas.set(name, { name, type, parts: new Map() });
+        const { parts } = this.areas.get(name);
         const width = Math.min(bytes, bits / 8);
         this.lanes[offsets].forEach((start, lane) => {
-          for (let byte = 0; start !== null && byte < bits / 8; byte += width) {
-            const part = (row) =>
+          if (start === null) return;
+          // Each thread has local memory of its own, at the same addresses.
+          const owner = where === "local" ? lane : null;
+          if (!parts.has(owner)) parts.set(owner, { cells: new Map(), accesses: [] });
+          const { cells, accesses } = parts.get(owner);
+          if (accesses.at(-1)?.step !== index + 1) accesses.push({ step: index + 1, cells: [] });
+          for (let byte = 0; byte < bits / 8; byte += width) {
+            const piece = (row) =>
               BigInt.asUintN(8 * width, (this.lanes[row][lane] ?? 0n) >> BigInt(8 * byte));
             const offset = Number(start) + byte;
-            // Each thread has local memory of its own, at the same addresses.
-            const owner = where === "local" ? lane : null;
-            const key = `${offset} ${owner}`;
-            if (!cells.has(key)) {
-              const first = isStore ? (before === null ? null : part(before)) : part(values);
+            if (!cells.has(offset)) {
+              const first = isStore ? (before === null ? null : piece(before)) : piece(values);
               const label = type && width === bytes ? `[${offset / bytes}]` : `+${offset}`;
-              cells.set(key, { offset, owner, label, bits: 8 * width, first, events: [] });
+              cells.set(offset, { offset, label, bits: 8 * width, first, events: [] });
             }
-            cells.get(key).events.push({ step: index + 1, isStore, lane, value: part(values) });
+            cells.get(offset).events.push({ step: index + 1, isStore, lane, value: piece(values) });
+            accesses.at(-1).cells.push(cells.get(offset));
           }
         });
       }
     });
-    for (const area of this.areas.values())
-      area.cells = [...area.cells.values()].sort((a, b) => a.offset - b.offset);
   }
 
   seek(step) {
@@ -347,19 +352,15 @@ class Stepper {
     ]);
   }
 
-  #drawArea({ name, type, cells }) {
-    let shown = cells.filter((cell) => cell.owner === null || cell.owner === this.lane);
+  #drawArea({ name, type, parts }) {
+    const { cells = new Map(), accesses } = parts.get(null) ?? parts.get(this.lane) ?? {};
+    let chosen = cells.values();
     let caption = name === "local" ? `lane ${this.lane}'s own memory` : type || "memory";
-    if (shown.length > MOST_CELLS) {
-      const steps = shown.map(
-        (cell) => cell.events.findLast((event) => event.step <= this.at)?.step ?? 0,
-      );
-      const latest =
-        largest(steps) ||
-        shown.reduce((least, cell) => Math.min(least, cell.events[0].step), Infinity);
-      caption += `: just one access, of the ${plural(shown.length, "element")} that the warp touches`;
-      shown = shown.filter((cell) => cell.events.some((event) => event.step === latest));
+    if (cells.size > MOST_CELLS) {
+      caption += `: just one access, of the ${plural(cells.size, "element")} that the warp touches`;
+      chosen = new Set((accesses.findLast(({ step }) => step <= this.at) ?? accesses[0]).cells);
     }
+    const shown = [...chosen].sort((a, b) => a.offset - b.offset);
     const boxes = shown.map((cell) => {
       const past = cell.events.filter((event) => event.step <= this.at);
       const now = past.filter((event) => event.step === this.at);
