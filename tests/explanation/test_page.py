@@ -342,6 +342,9 @@ def test_a_notebook_shows_the_page_in_a_frame(visit):
     frame.locator('[data-pane="UOps"] .row', has_text="LOAD").first.click()
     assert "read memory" in frame.locator("#inspector").inner_text()
     assert page.locator("h1").all_inner_texts() == ["Notebook"]
+    frame.get_by_role("button", name="Help").click()
+    frame.get_by_role("button", name="Close").click()
+    assert not frame.locator("#help").is_visible()
 
 
 def test_the_listings_are_plain_text_in_the_file():

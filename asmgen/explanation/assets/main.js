@@ -24,6 +24,7 @@ class Page {
       button.addEventListener("click", () => this.setView(button.dataset.view));
     byId("theme").addEventListener("click", switchTheme);
     byId("show-help").addEventListener("click", () => byId("help").showModal());
+    byId("close-help").addEventListener("click", () => byId("help").close());
     byId("find").addEventListener("keydown", (event) => this.#find(event));
     byId("panes").addEventListener("focusin", (event) => {
       this.#activate(this.#listingAround(event.target) ?? this.active);
