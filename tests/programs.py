@@ -124,6 +124,10 @@ class Program:
         """The finished instruction stream, for the default device."""
         return Device.default.renderer.language().compile(self.uops)
 
+    def text(self):
+        """The assembly, for the default device."""
+        return Device.default.renderer.render(self.uops)
+
     def stage(self, name):
         """The readable stream after the pass `name`."""
         stages = {}

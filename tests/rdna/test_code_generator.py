@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from tinygrad import Context, Device, Tensor, dtypes
+from tinygrad import Context, Tensor, dtypes
 from tinygrad.codegen import to_program_cache
 from tinygrad.uop import Ops
 
@@ -36,10 +36,6 @@ def few_registers(monkeypatch):
     to_program_cache.clear()
 
 
-def text_of(program):
-    return Device.default.renderer.render(program.uops)
-
-
 def vgprs(text):
     return int(re.search(r"amdhsa_next_free_vgpr (\d+)", text)[1])
 
@@ -62,7 +58,7 @@ def test_what_a_wave_shares_stays_in_scalar_registers():
         shared = program.load(data, alu(Ops.ADD, alu(Ops.MUL, program.block, 100), i))
         program.store(total, 0, alu(Ops.ADD, program.load(total, 0), shared))
     output = program.output(alu(Ops.ADD, program.load(total, 0), program.thread))
-    text = text_of(program)
+    text = program.text()
     loop = text[text.index(".Lloop") : text.index("s_cbranch_scc1")]
     assert "s_load_b32" in loop and not re.search(r"\bv(_|\d)", loop)
     assert re.search(r"global_store_b32 +v\d+, v\d+, s\[\d+:\d+\]", text)
@@ -77,7 +73,7 @@ def two_loads(work=20):
     output = program.output(alu(Ops.SUB, x, y))
     assert_same(program.run()[output], evaluate(program)[output])
     pattern = r"global_load|vmcnt\(\d+|loadcnt +\d+"
-    return [re.sub(r"\D+(?=\d)", "", found) for found in re.findall(pattern, text_of(program))]
+    return [re.sub(r"\D+(?=\d)", "", found) for found in re.findall(pattern, program.text())]
 
 
 def test_waits_let_later_loads_stay_in_flight():
@@ -120,7 +116,7 @@ def test_more_values_than_the_chip_has_registers(is_uniform, count):
     data, first = program.buffer(DATA), program.block if is_uniform else program.place
     values = [program.load(data, alu(Ops.ADD, first, 5 * step)) for step in range(count)]
     output = all_alive_at_once(program, values)
-    assert ("v_writelane" if is_uniform else "scratch_store") in text_of(program)
+    assert ("v_writelane" if is_uniform else "scratch_store") in program.text()
     assert_same(program.run()[output], evaluate(program)[output])
 
 
@@ -132,7 +128,7 @@ def test_a_constant_is_made_again_and_not_stored():
         start = alu(Ops.ADD, alu(Ops.MUL, i, 40 * 32), program.thread)
         for step in range(40):
             program.store(target, alu(Ops.ADD, start, 32 * step), 1000 + step)
-    text = text_of(program)
+    text = program.text()
     assert vgprs(text) <= 32 and "scratch_" not in text
     right = np.broadcast_to(1000 + np.arange(40)[:, None], (9, 40, 32))
     assert_array_equal(program.run()[target], right.reshape(-1))
@@ -147,7 +143,7 @@ def test_what_a_loop_does_not_use_is_spilled_first():
         for value in values[::5]:
             program.store(total, 0, alu(Ops.XOR, alu(Ops.MUL, program.load(total, 0), 5), value))
     output = all_alive_at_once(program, [program.load(total, 0), *values])
-    text = text_of(program)
+    text = program.text()
     assert "scratch_" in text
     assert "scratch_" not in text[text.index(".Lloop") : text.index("s_cbranch_scc1")]
     assert_same(program.run()[output], evaluate(program)[output])
@@ -176,7 +172,7 @@ def test_a_full_block_leaves_room_for_all_its_waves(chip):
     all_alive_at_once(
         program, [program.load(data, alu(Ops.ADD, program.thread, 9 * at)) for at in range(120)]
     )
-    assert chip.waves(vgprs(text_of(program))) == 16
+    assert chip.waves(vgprs(program.text())) == 16
 
 
 def test_loads_are_batched_without_losing_a_wave(chip):
@@ -187,7 +183,7 @@ def test_loads_are_batched_without_losing_a_wave(chip):
     for value in values[1:]:
         total = alu(Ops.SUB, total, value)
     program.output(total)
-    text = text_of(program)
+    text = program.text()
     assert chip.waves(vgprs(text)) == 16
     assert len(re.findall(r"vmcnt\(0\)|loadcnt +0", text)) <= 200 // 25
 
@@ -199,7 +195,7 @@ def test_constants_give_way_to_a_step_of_the_occupancy(chip):
         start = alu(Ops.ADD, alu(Ops.MUL, i, 120 * 32), program.thread)
         for step in range(120):
             program.store(target, alu(Ops.ADD, start, 32 * step), 1000 + step)
-    text = text_of(program)
+    text = program.text()
     assert chip.waves(vgprs(text)) == 16 and "scratch_" not in text
     right = np.broadcast_to(1000 + np.arange(120)[:, None], (2, 120, 32))
     assert_array_equal(program.run()[target], right.reshape(-1))
@@ -214,7 +210,7 @@ def test_spilled_masks_do_not_use_up_a_cap():
         for mask in masks:
             program.store(total, 0, alu(Ops.WHERE, mask, x, program.load(total, 0)))
     program.output(program.load(total, 0))
-    assert vgprs(text_of(program)) <= 28 + 1100 // 32
+    assert vgprs(program.text()) <= 28 + 1100 // 32
 
 
 def long_regions(length):
@@ -232,13 +228,13 @@ def long_regions(length):
 def test_a_branch_further_than_the_chip_reaches_is_assembled(monkeypatch):
     monkeypatch.setenv("ASMGEN_CHECK", "0")  # The next test checks relays, and more quickly.
     program, _ = long_regions(24_000)
-    assert len(assert_same_as_llvm(text_of(program))) > 2**17
+    assert len(assert_same_as_llvm(program.text())) > 2**17
 
 
 def test_relays_keep_the_results(monkeypatch):
     monkeypatch.setattr(relays, "REACH", 10)
     program, output = long_regions(40)
-    assert text_of(program).count("s_branch") >= 16
+    assert program.text().count("s_branch") >= 16
     assert_same(program.run()[output], evaluate(program)[output])
 
 
@@ -249,5 +245,5 @@ def test_a_volatile_access_goes_past_the_caches(chip):
     output = program.output(program.load(flag, 0))
     store, load = ("dlc", "glc dlc") if chip.generation == 3 else ("scope:SCOPE_SYS",) * 2
     order = rf"global_store.* {store}.*(vscnt +null,|storecnt) +0.*global_load.* {load}"
-    assert re.search(order, text_of(program), re.DOTALL)
+    assert re.search(order, program.text(), re.DOTALL)
     assert program.run()[output] == 7

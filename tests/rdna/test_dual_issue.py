@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from tinygrad import Context, Device
+from tinygrad import Context
 from tinygrad.uop import Ops
 
 from asmgen.settings import SKIP_PASSES
@@ -19,10 +19,6 @@ NUMBERS = (np.arange(2048) * 37 % 7 - 3).astype(np.float32)
 def chip(request):
     with Context(DEV=f"SIM+RDNA::{request.param}"):
         yield
-
-
-def text_of(program):
-    return Device.default.renderer.render(program.uops)
 
 
 def tile_product(rows, columns):
@@ -45,7 +41,7 @@ def tile_product(rows, columns):
     results = program.run()
     actual = np.stack([results[output] for output in outputs], 1)
     np.testing.assert_array_equal(actual, (a @ b).reshape(32, -1))
-    return text_of(program)
+    return program.text()
 
 
 def sum_from_the_left(terms):
@@ -100,7 +96,7 @@ def test_random_arithmetic_in_pairs(seed):
             pool.append((program.add(uop), value))
     outputs = {program.output(uop): value for uop, value in pool[6::2]}
     results = program.run()
-    assert "v_dual" in text_of(program)
+    assert "v_dual" in program.text()
     for output, value in outputs.items():
         np.testing.assert_array_equal(results[output], value)
 
@@ -110,7 +106,7 @@ def test_a_delay_counts_back_to_the_instruction_that_it_waits_for():
     x, y = program.input(NUMBERS[:32]), program.input(NUMBERS[32:64])
     larger = program.add(alu(Ops.TRUNC, x))
     program.output(alu(Ops.ADD, larger, program.add(alu(Ops.TRUNC, y))))
-    assert re.search(r"v_trunc.*\n +s_delay_alu +instid0\(VALU_DEP_1\)\n +v_add", text_of(program))
+    assert re.search(r"v_trunc.*\n +s_delay_alu +instid0\(VALU_DEP_1\)\n +v_add", program.text())
 
 
 def test_a_long_run_of_loads_is_cut_into_clauses_that_no_relay_enters(monkeypatch):
@@ -121,5 +117,5 @@ def test_a_long_run_of_loads_is_cut_into_clauses_that_no_relay_enters(monkeypatc
         start = alu(Ops.ADD, program.thread, i)
         loads = [program.load(data, alu(Ops.ADD, start, 40 * at)) for at in range(40)]
         program.store(output, program.thread, sum_from_the_left(loads))
-    assert re.findall(r"s_clause +(\d+)", text_of(program)) == ["31", "7"]
+    assert re.findall(r"s_clause +(\d+)", program.text()) == ["31", "7"]
     assert_same(program.run()[output], NUMBERS[1:1601].reshape(40, 40).sum(0)[:32])

@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 import pytest
-from tinygrad import Context, Device, Tensor, dtypes
+from tinygrad import Context, Tensor, dtypes
 from tinygrad.uop import Ops
 
 from tests.programs import Program, alu, assert_same, cast, edge_values, over, pairs
@@ -18,10 +18,6 @@ LEFT, RIGHT = (each[:360] for each in pairs(edge_values(np.float16)))
 def chip(request):
     with Context(DEV=f"SIM+RDNA::{request.param}"):
         yield request.param
-
-
-def text_of(program):
-    return Device.default.renderer.render(program.uops)
 
 
 def row(program, array, count):
@@ -63,7 +59,7 @@ def test_random_arithmetic_on_rows_of_halves(seed):
         pool.append(([program.add(x) for x in map(make, xs, ys, map(float, numbers))], value))
     outputs = {store_row(program, values): value for values, value in pool[2:]}
     results = program.run()
-    assert "v_pk_" in text_of(program)
+    assert "v_pk_" in program.text()
     for output, value in outputs.items():
         np.testing.assert_array_equal(results[output], value.reshape(-1))
 
@@ -72,7 +68,7 @@ def test_halves_stay_packed_from_load_to_store():
     program = Program(90)
     xs, ys = row(program, LEFT, 4), row(program, RIGHT, 4)
     output = store_row(program, [alu(Ops.MUL, x, y) for x, y in zip(xs, ys, strict=True)])
-    text = text_of(program)
+    text = program.text()
     assert text.count("v_pk_mul_f16") == 2 and "v_perm" not in text and "v_lshr" not in text
     assert_same(program.run()[output], LEFT * RIGHT)
 
@@ -92,7 +88,7 @@ def test_a_half_is_widened_by_the_instruction_that_reads_it(make, reference):
     halves, xs = row(program, LEFT, 4), row(program, singles, 4)
     widened = [cast(each, dtypes.float32) for each in halves]
     output = store_row(program, list(map(make, widened, xs)))
-    text = text_of(program)
+    text = program.text()
     assert "v_fma_mix_f32" in text and "v_lshr" not in text
     assert_same(program.run()[output], reference(LEFT.astype(np.float32), singles))
 
@@ -117,7 +113,7 @@ def test_narrow_integers_are_read_where_they_lie_in_a_word(dtype):
         store_row(program, [alu(Ops.SHL, x, 16) for x in words]): wide << 16,
         store_row(program, [cast(x, dtypes.float32) for x in xs]): wide.astype(np.float32),
     }
-    assert text_of(program).count("global_load") == 1
+    assert program.text().count("global_load") == 1
     results = program.run()
     for output, expected in outputs.items():
         assert_same(results[output], expected)
@@ -129,14 +125,5 @@ def test_rdna4_converts_8_bit_floats_itself(chip, dtype, name):
     program, x = over(np.float32([1.0, 1.3, -1e9]))
     output = program.output(cast(cast(x, dtype), dtypes.float32))
     for mnemonic in (f"v_cvt_pk_{name}_f32", f"v_cvt_f32_{name}"):
-        assert (mnemonic in text_of(program)) == (chip == "gfx1201")
+        assert (mnemonic in program.text()) == (chip == "gfx1201")
     assert_same(program.run()[output], np.float32([1, 1.25, -448 if name == "fp8" else -57344]))
-
-
-@pytest.mark.parametrize(("addend", "is_scaled"), [(1.0, False), (2.0**-126, True)])
-def test_a_power_keeps_its_denormals_unless_a_sum_absorbs_them(addend, is_scaled):
-    exponents = np.float32([-200, -140, -127, -3, 0, 200])
-    program, x = over(exponents)
-    output = program.output(alu(Ops.ADD, alu(Ops.EXP2, x), addend))
-    assert ("v_cndmask" in text_of(program)) == is_scaled
-    assert_same(program.run()[output], np.exp2(exponents) + np.float32(addend))

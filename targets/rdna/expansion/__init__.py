@@ -18,4 +18,5 @@ from asmgen_targets.rdna.expansion import conversions, functions, integers
 def expand_for_rdna(kernel: Kernel, *, fast_math: bool) -> None:
     float_rules = functions.FAST_RULES if fast_math else functions.RULES
     functions.flush_absorbed_powers(kernel)
+    functions.join_inverse_roots(kernel)
     rewrite(kernel, integers.RULES | conversions.RULES | float_rules)

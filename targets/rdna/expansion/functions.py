@@ -5,6 +5,7 @@ import math
 from asmgen.ir import (
     F16,
     F32,
+    F64,
     I32,
     AssemblyInstruction,
     Constant,
@@ -17,7 +18,9 @@ from asmgen.ir import (
 from asmgen.ir.builder import Builder, Rule
 from asmgen_targets.rdna.expansion import primitives
 
+_INVERSE_ROOT = Opcode("inverse_root", "1 / sqrt(a)", "f>f", pure=True)
 _PRIMITIVES = {
+    _INVERSE_ROOT: primitives.RSQ,
     ops.RECIPROCAL: primitives.RCP,
     ops.SQRT: primitives.SQRT,
     ops.EXP2: primitives.EXP,
@@ -103,6 +106,24 @@ def _sqrt_f64(builder: Builder, x: Operand) -> Operand:
     return builder.select(is_own_root, x, g)
 
 
+def join_inverse_roots(kernel: Kernel) -> None:
+    """Take `1 / sqrt(x)` as one function, which the chip approximates as well as a reciprocal."""
+    for instruction in kernel.instructions:
+        if instruction.op is ops.RECIPROCAL and instruction.outputs[0].type is not F64:
+            root = instruction.inputs[0].definition
+            if root is not None and root.op is ops.SQRT:
+                instruction.op, instruction.inputs = _INVERSE_ROOT, root.inputs
+
+
+def _inverse_root(builder: Builder, x: Operand) -> Operand:
+    """1 / sqrt(x) = s / sqrt(x * s * s). No result is denormal, so only the input needs care."""
+    if _is_never_denormal(x):
+        return builder.compute(primitives.RSQ, x)
+    scale = _choose(builder, builder.compare(ops.LESS, x, 2.0**-126), 2.0**12, 1)
+    normal = builder.compute(ops.MUL, builder.compute(ops.MUL, x, scale), scale)
+    return builder.compute(ops.MUL, builder.compute(primitives.RSQ, normal), scale)
+
+
 def _exp2(builder: Builder, x: Operand) -> Operand:
     """A result that would be denormal is made 2**64 times larger, and then scaled down."""
     is_tiny = builder.compare(ops.LESS, x, -126)
@@ -122,25 +143,42 @@ def flush_absorbed_powers(kernel: Kernel) -> None:
         if each.op is ops.EXP2 and each.outputs[0].type is F32
     }
     for reader in kernel.instructions if powers else ():
-        if reader.op not in (ops.ADD, ops.SUB) or not any(map(_absorbs_denormals, reader.inputs)):
+        if not _absorbs_denormals(reader):
             for operand in reader.inputs:
                 powers.pop(operand, None)
     for power in powers.values():
         power.op = primitives.EXP
 
 
-def _absorbs_denormals(x: Operand) -> bool:
-    return isinstance(x, Constant) and x.type is F32 and abs(F32.decode(x.value)) >= 2.0**-100
+def _absorbs_denormals(instruction: AssemblyInstruction) -> bool:
+    """Whether this adds a constant that is far above the denormals, as in `variance + 1e-5`."""
+    return instruction.op in (ops.ADD, ops.SUB) and any(
+        isinstance(x, Constant) and x.type is F32 and abs(F32.decode(x.value)) >= 2.0**-70
+        for x in instruction.inputs
+    )
+
+
+def _is_never_denormal(x: Operand) -> bool:
+    """Such a sum cancels to 0 or to a normal number, even with the 48 bits of a fused product."""
+    return x.definition is not None and _absorbs_denormals(x.definition)
 
 
 def _log2(builder: Builder, x: Operand) -> Operand:
+    if _is_never_denormal(x):
+        return builder.compute(primitives.LOG, x)
     is_denormal = builder.compare(ops.LESS, x, 2.0**-126)
     normal = builder.compute(ops.MUL, x, _choose(builder, is_denormal, 2.0**32, 1))
     logarithm = builder.compute(primitives.LOG, normal)
     return builder.compute(ops.SUB, logarithm, _choose(builder, is_denormal, 32, 0))
 
 
-_CAREFUL = {ops.RECIPROCAL: _reciprocal, ops.SQRT: _sqrt, ops.EXP2: _exp2, ops.LOG2: _log2}
+_CAREFUL = {
+    _INVERSE_ROOT: _inverse_root,
+    ops.RECIPROCAL: _reciprocal,
+    ops.SQRT: _sqrt,
+    ops.EXP2: _exp2,
+    ops.LOG2: _log2,
+}
 
 
 def _rules(*direct: Type) -> dict[Opcode, Rule]:
