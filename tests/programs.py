@@ -188,6 +188,20 @@ def over(*arrays):
     return program, *map(program.input, arrays)
 
 
+def row(program, array, count, dtype=None):
+    """This thread's `count` neighbouring elements, which widening joins into one load."""
+    data, start = program.buffer(array, dtype=dtype), alu(Ops.MUL, program.place, count)
+    return [program.load(data, alu(Ops.ADD, start, at)) for at in range(count)]
+
+
+def store_row(program, values):
+    output = program.buffer(np.zeros(program.threads * len(values), values[0].dtype.fmt))
+    start = alu(Ops.MUL, program.place, len(values))
+    for at, value in enumerate([program.add(each) for each in values]):
+        program.store(output, alu(Ops.ADD, start, at), value)
+    return output
+
+
 def edge_values(dtype):
     """The values of a NumPy type at which arithmetic tends to go wrong."""
     dtype = np.dtype(dtype)

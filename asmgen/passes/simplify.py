@@ -3,8 +3,8 @@
 Needs: single assignment.
 Guarantees: the same values. No `move` is left; an integer whose range is one value is a constant;
 a constant is the last input of a commutative instruction; a sum has at most one constant, added
-last; a predicate is never a constant. Floats are left alone, as most of their identities fail for
-NaN or for -0.0.
+last; a predicate is never a constant; an integer is not wrapped just to be stored. Floats are left
+alone, as most of their identities fail for NaN or for -0.0.
 
     %1 = thread_index   0 .. 31   %1 = thread_index
     %2 = and %1, 255
@@ -23,6 +23,12 @@ from asmgen.machine import Machine
 def simplify(kernel: Kernel, machine: Machine) -> None:
     builder = Builder(kernel)
     for instruction in builder.walk():
+        if instruction.op is ops.STORE and instruction.access.bits < 32:
+            address, *values = instruction.inputs
+            instruction.inputs = (
+                address,
+                *(_unwrapped(x, instruction.access.bits) for x in values),
+            )
         if isinstance(instruction.predicate, Constant):
             _settle_predicate(builder, instruction)
         elif instruction.op.signature is not None and instruction.op.pure:
@@ -31,6 +37,16 @@ def simplify(kernel: Kernel, machine: Machine) -> None:
                 builder.replace(instruction.outputs[0], result)
         else:
             builder.append(instruction)
+
+
+def _unwrapped(value: Operand, bits: int) -> Operand:
+    """What `value` was before it was wrapped, if that has the same low `bits`."""
+    wrap = value.definition
+    if wrap is None or wrap.op not in (ops.SIGN_EXTEND, ops.AND):
+        return value
+    original, how = wrap.inputs
+    keeps_all = bits if wrap.op is ops.SIGN_EXTEND else (1 << bits) - 1
+    return original if how.low == how.high == keeps_all else value
 
 
 def _settle_predicate(builder: Builder, access: AssemblyInstruction) -> None:

@@ -37,6 +37,7 @@ from asmgen.passes.dead_code import remove_dead_code
 from asmgen.selection import Selector
 from asmgen.settings import Settings
 from asmgen_targets.ptx.chips import Chip
+from asmgen_targets.ptx.fields import Fields
 from asmgen_targets.ptx.mnemonics import mnemonic, plain_mnemonic, storage
 
 SPACES = {Space.GLOBAL: "global", Space.SHARED: "shared", Space.PRIVATE: "local"}
@@ -51,9 +52,6 @@ _TILES = {
     **dict.fromkeys(((16, 8, 16, "f16"), (16, 8, 16, "bf16"), (16, 8, 8, "f32")), 80),
     **dict.fromkeys(((16, 8, 32, "e4m3"), (16, 8, 32, "e5m2")), 89),
 }
-# What `prmt` picks to join the low bytes, or the low halves, of two words.
-_PERMUTE = mnemonic("prmt.b32", "bytes picked from two words")
-_JOIN_BYTES, _JOIN_HALVES = 0x0040, 0x5410
 
 
 def parameter_type(parameter: Parameter) -> str:
@@ -75,10 +73,11 @@ class PTXSelector(Selector):
         self.settings = settings
         # The word that each pair of halves came out of.
         self.words: dict[tuple[Operand, Operand], Register] = {}
+        self.fields = Fields(self)
 
     def run(self) -> None:
         super().run()
-        if self.words:
+        if self.words or self.fields.wholes or self.fields.raised:
             remove_dead_code(self.kernel)  # A word that is only passed on need not be split.
 
     def select(self, instruction: AssemblyInstruction) -> None:
@@ -125,11 +124,10 @@ class PTXSelector(Selector):
 
     def to_minifloat(self, instruction: AssemblyInstruction) -> None:
         """PTX converts two at once, and the upper one is 0 here."""
-        inputs, form = (self.kernel.constant(F32, 0), *instruction.inputs), instruction.detail
-        if form is BF16:
-            instruction.inputs = inputs
-            self.become(instruction, "cvt.rn.bf16x2.f32")
+        if (form := instruction.detail) is BF16:
+            self.fields.round_to_bfloat(instruction)
         else:
+            inputs = (self.kernel.constant(F32, 0), *instruction.inputs)
             convert = mnemonic(f"cvt.rn.satfinite.{form}x2.f32", instruction.op.meaning)
             instruction.op, instruction.inputs = ops.BITCAST, (self.helper(convert, F16, *inputs),)
             self.plain(instruction)
@@ -142,6 +140,10 @@ class PTXSelector(Selector):
         half = self.helper(to_half, F16, self.helper(convert, I32, pair))
         instruction.op, instruction.inputs = ops.CONVERT, (half,)
         self.plain(instruction)
+
+    def shift_left(self, instruction: AssemblyInstruction) -> None:
+        if not self.fields.shift_in_place(instruction):
+            self.plain(instruction)
 
     def sign_extend(self, instruction: AssemblyInstruction) -> None:
         value, bits = instruction.inputs
@@ -196,19 +198,15 @@ class PTXSelector(Selector):
 
     def load_narrow_integers(self, instruction: AssemblyInstruction) -> None:
         """Load whole words and take them apart, since a vector has at most four elements."""
-        access, values, constant = instruction.access, instruction.outputs, self.kernel.constant
+        access, values = instruction.access, instruction.outputs
         words = tuple(self.kernel.register(I32) for _ in range(len(values) * access.bits // 32))
         instruction.outputs, instruction.detail = words, access._replace(bits=32, signed=False)
         for word in words:
             word.definition, word.uniform = instruction, values[0].uniform
         self.load(instruction)
-        extract = mnemonic(f"bfe.{'s' if access.signed else 'u'}32", "c bits of a, from bit b on")
-        for place, value in enumerate(values):
-            at, start = divmod(place * access.bits, 32)
-            inputs = (words[at], constant(I32, start), constant(I32, access.bits))
-            self.builder.append(
-                AssemblyInstruction(extract, (value,), inputs, None, instruction.source)
-            )
+        count = 32 // access.bits
+        for at, word in enumerate(words):
+            self.fields.split(word, values[at * count : (at + 1) * count], access)
 
     def store(self, instruction: AssemblyInstruction) -> None:
         address, *values = instruction.inputs
@@ -250,10 +248,8 @@ class PTXSelector(Selector):
             bits = plain_mnemonic(ops.BITCAST, I32, F32)
             a, b = (tuple(self.helper(bits, I32, each) for each in side) for side in (a, b))
         elif shape.factors != "f16":
-            for selector in (
-                (_JOIN_HALVES,) if shape.factors == "bf16" else (_JOIN_BYTES, _JOIN_HALVES)
-            ):
-                a, b = self.joined(a, selector), self.joined(b, selector)
+            width = 16 if shape.factors == "bf16" else 8
+            a, b = self.fields.words(a, width), self.fields.words(b, width)
         words = self.words_for(sums)
         matrices = [self.gather(self.packed(each)) for each in (a, b, inputs[-len(sums) :])]
         groups, first = [], 0
@@ -266,11 +262,6 @@ class PTXSelector(Selector):
         instruction.op = mnemonic(name, ops.MMA.meaning, ", ".join(groups))
         instruction.inputs = tuple(part for matrix in matrices for part in matrix)
         self.write_vector(instruction, words, sums)
-
-    def joined(self, values: Sequence[Operand], selector: int) -> tuple[Operand, ...]:
-        picks = self.kernel.constant(I32, selector)
-        pairs = zip(values[::2], values[1::2], strict=True)
-        return tuple(self.helper(_PERMUTE, I32, low, high, picks) for low, high in pairs)
 
     def words_for(self, values: tuple[Register, ...]) -> tuple[Register, ...]:
         """The registers in which an instruction gives `values`: halves come two to a word."""
@@ -318,6 +309,7 @@ _SPECIAL_CASES: dict[Opcode, Callable[[PTXSelector, AssemblyInstruction], None]]
     ops.STORE: PTXSelector.store,
     ops.TO_MINIFLOAT: PTXSelector.to_minifloat,
     ops.FROM_MINIFLOAT: PTXSelector.from_minifloat,
+    ops.SHL: PTXSelector.shift_left,
     ops.SIGN_EXTEND: PTXSelector.sign_extend,
     ops.ARGUMENT: PTXSelector.argument,
     ops.BASE: PTXSelector.base,

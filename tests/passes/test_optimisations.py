@@ -10,7 +10,7 @@ from tinygrad.dtype import AddrSpace
 from tinygrad.uop import Ops
 
 from asmgen.ir import Space
-from tests.programs import Program, alu, assert_same, cast, edge_values, over, pairs
+from tests.programs import Program, alu, assert_same, cast, dtype_of, edge_values, over, pairs
 
 pytestmark = pytest.mark.usefixtures("each_target")
 
@@ -34,6 +34,22 @@ def summing_loop(program, bound, term):
     with program.loop(bound) as i:
         program.store(total, 0, alu(Ops.XOR, program.load(total, 0), term(i)))
     return program.output(program.load(total, 0))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16])
+def test_a_result_is_not_wrapped_just_to_be_stored(dtype):
+    a, b = (each[:256] for each in pairs(edge_values(dtype)))
+    program, x, y = over(a, b)
+    output = program.output(alu(Ops.MUL, x, y))
+    assert not {"and", "sign_extend"} & set(operations(program))
+    assert_same(program.run()[output], a * b)
+
+
+@pytest.mark.parametrize("narrow", [np.int8, np.uint8])
+def test_a_wrap_to_fewer_bits_than_are_stored_stays(narrow):
+    program, x = over(DATA[:64])
+    output = program.output(cast(cast(x, dtype_of(narrow(0))), dtypes.int16))
+    assert_same(program.run()[output], DATA[:64].astype(narrow).astype(np.int16))
 
 
 def test_equal_values_are_computed_once():

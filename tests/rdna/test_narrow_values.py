@@ -7,7 +7,7 @@ import pytest
 from tinygrad import Context, Tensor, dtypes
 from tinygrad.uop import Ops
 
-from tests.programs import Program, alu, assert_same, cast, edge_values, over, pairs
+from tests.programs import Program, alu, assert_same, cast, edge_values, over, pairs, row, store_row
 from tests.vendors import compiled_sources
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -18,20 +18,6 @@ LEFT, RIGHT = (each[:360] for each in pairs(edge_values(np.float16)))
 def chip(request):
     with Context(DEV=f"SIM+RDNA::{request.param}"):
         yield request.param
-
-
-def row(program, array, count):
-    """This thread's `count` neighbouring elements, which widening joins into one load."""
-    data, start = program.buffer(array), alu(Ops.MUL, program.place, count)
-    return [program.load(data, alu(Ops.ADD, start, at)) for at in range(count)]
-
-
-def store_row(program, values):
-    output = program.buffer(np.zeros(program.threads * len(values), values[0].dtype.fmt))
-    start = alu(Ops.MUL, program.place, len(values))
-    for at, value in enumerate([program.add(each) for each in values]):
-        program.store(output, alu(Ops.ADD, start, at), value)
-    return output
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -99,6 +85,18 @@ def test_scattered_halves_are_loaded_into_one_register():
     assert_same((Tensor(a).realize() @ Tensor(b).realize()).numpy(), a @ b)
     (text,) = compiled_sources()
     assert "global_load_d16_hi_b16" in text and "v_perm" not in text
+
+
+@pytest.mark.usefixtures("no_compiled_kernels")
+@pytest.mark.parametrize("chip", ["gfx1100"], indirect=True)
+@pytest.mark.parametrize("is_in_rows", [True, False])
+def test_bytes_go_to_a_tensor_core_in_the_words_that_were_loaded(is_in_rows):
+    a, b = np.random.default_rng(0).integers(-11, 12, (2, 32, 32), np.int8)
+    right = Tensor(b.T.copy()).realize().T if is_in_rows else Tensor(b).realize()
+    product = Tensor(a).realize().matmul(right, dtype=dtypes.int32).numpy()
+    assert_same(product, a.astype(np.int32) @ b)
+    (text,) = compiled_sources()
+    assert "v_wmma_i32" in text and ("v_perm" not in text) == is_in_rows
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.uint16, np.int16])

@@ -110,9 +110,10 @@ class MemorySelector:
         inputs = [emitter.word(each) for each in instruction.inputs]
         a, b, c = (inputs[at : at + share] for at in range(0, 3 * share, share))
         is_bytes = shape.factors == "i8"
-        if is_bytes:
-            a, b = (self._join(each, 8, _JOIN_BYTES) for each in (a, b))
-        factors = [x for each in (a, b) for x in emitter.gather(self._join(each, 16, _JOIN_HALVES))]
+        rows = (
+            self._join_bytes(x) if is_bytes else self._join(x, 16, _JOIN_HALVES) for x in (a, b)
+        )
+        factors = [word for row in rows for word in emitter.gather(row)]
         # RDNA3 gives each 16-bit sum a register of its own.
         is_packed = shape.sums.endswith("16") and emitter.chip.generation == 4
         start = self._join(c, 16, _JOIN_HALVES) if is_packed else c
@@ -191,6 +192,15 @@ class MemorySelector:
 
     def _join_halves(self, low: Operand, high: Operand) -> Operand:
         return self._join([low, high], 16, _JOIN_HALVES)[0]
+
+    def _join_bytes(self, parts: list[Operand]) -> list[Operand]:
+        """Four bytes to a word, which is the one that they came out of if there is one."""
+        rows = (parts[at : at + 4] for at in range(0, len(parts), 4))
+        return [
+            self.halves.wholes.get(tuple(row))
+            or self._join_halves(*self._join(row, 8, _JOIN_BYTES))
+            for row in rows
+        ]
 
     def _join(self, words: list[Operand], bits: int, selector: int) -> list[Operand]:
         emitter, mask = self.emitter, (1 << bits) - 1
