@@ -1,6 +1,6 @@
 """The NVIDIA chips that the target supports, and their limits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from asmgen.compiler.limits import Limits
 from asmgen.errors import ConfigurationError
@@ -8,7 +8,8 @@ from asmgen.errors import ConfigurationError
 # The CUDA C++ Programming Guide gives these limits for every compute capability below.
 MAX_GRID = (2**31 - 1, 65535, 65535)
 MAX_BLOCK = (1024, 1024, 64)
-MAX_STATIC_SHARED_BYTES = 48 * 1024
+# A block can have more than this only as dynamic shared memory, which its launch asks for.
+MAX_STATIC_SHARED_BYTES = 48 << 10
 MAX_REGISTERS_PER_THREAD = 255
 LIMITS = Limits(
     MAX_GRID,
@@ -27,26 +28,38 @@ class Chip:
     capability: int
     # The oldest PTX ISA version that knows the chip, so that old drivers accept our text.
     ptx_version: str
+    # The most shared memory that a block can have, static and dynamic together.
+    shared_bytes: int
 
     @property
     def name(self) -> str:
         return f"sm_{self.capability}"
 
+    @property
+    def limits(self) -> Limits:
+        return replace(LIMITS, shared_bytes=self.shared_bytes, chip=self.name)
+
+    @property
+    def portable_shared_bytes(self) -> int:
+        """What a block can have wherever this chip's PTX runs: a later chip may have less."""
+        later = (chip for chip in CHIPS.values() if chip.capability >= self.capability)
+        return min(chip.shared_bytes for chip in later)
+
 
 CHIPS = {
     chip.name: chip
     for chip in (
-        Chip(75, "6.3"),
-        Chip(80, "7.0"),
-        Chip(86, "7.1"),
-        Chip(87, "7.4"),
-        Chip(89, "7.8"),
-        Chip(90, "7.8"),
-        Chip(100, "8.6"),
-        Chip(103, "8.8"),
-        Chip(110, "9.0"),
-        Chip(120, "8.7"),
-        Chip(121, "8.8"),
+        Chip(75, "6.3", 64 << 10),
+        Chip(80, "7.0", 163 << 10),
+        Chip(86, "7.1", 99 << 10),
+        Chip(87, "7.4", 163 << 10),
+        Chip(89, "7.8", 99 << 10),
+        Chip(90, "7.8", 227 << 10),
+        Chip(100, "8.6", 227 << 10),
+        Chip(103, "8.8", 227 << 10),
+        Chip(110, "9.0", 227 << 10),
+        Chip(120, "8.7", 99 << 10),
+        Chip(121, "8.8", 99 << 10),
     )
 }
 # The instructions that came later than a chip that has them: a pattern for their names, the
