@@ -24,6 +24,7 @@ from asmgen.compiler.ir import ops
 from asmgen.compiler.ir.builder import Builder
 from asmgen.compiler.ir.instruction import AssemblyInstruction, Label, Operand, Register
 from asmgen.compiler.ir.memory import Access, Buffer, Parameter, Space
+from asmgen.compiler.ir.opcode import Opcode
 from asmgen.compiler.ir.types import I32, Type
 
 
@@ -91,6 +92,21 @@ class KernelBuilder(Builder):
     ) -> None:
         inputs = (address, *values)
         self.append(AssemblyInstruction(ops.STORE, (), inputs, predicate, self.source, access))
+
+    def atomic(
+        self,
+        op: Opcode,
+        address: Operand,
+        access: Access,
+        *values: Operand,
+        predicate: Operand | None = None,
+    ) -> Register:
+        """One of `ops.ATOMICS`. It gives what memory held, or 0 where `predicate` is false."""
+        old = self.kernel.register(values[0].type)
+        fallbacks = () if predicate is None else (self.kernel.constant(old.type, 0),)
+        inputs = (address, *values, *fallbacks)
+        self.append(AssemblyInstruction(op, (old,), inputs, predicate, self.source, access))
+        return old
 
     def barrier(self) -> None:
         self.append(AssemblyInstruction(ops.BARRIER, source=self.source))

@@ -62,6 +62,26 @@ LOAD = Opcode("load", "read memory that may change", None, READS, Access)
 READ = _pure("read", None, "read a buffer that the kernel never writes", detail=Access)
 STORE = Opcode("store", "write memory", None, WRITES, Access)
 
+
+def _atomic(name: str, meaning: str) -> Opcode:
+    effects = Effects(reads=True, writes=True)
+    return Opcode(name, f"{meaning}, in one step; give what it held", None, effects, Access)
+
+
+# Atomics, on one element of 32 or 64 bits in global or shared memory. No other thread's access to
+# it comes between the read and the write. They order nothing else. Only the first and the last two
+# take floats, and a chip may flush the denormals of an addition.
+ATOMIC_ADD = _atomic("atomic_add", "add b to memory")
+ATOMIC_MAX = _atomic("atomic_max", "raise memory to b")
+ATOMIC_MAX_UNSIGNED = _atomic("atomic_max_unsigned", "raise memory to b, without signs")
+ATOMIC_MIN = _atomic("atomic_min", "lower memory to b")
+ATOMIC_MIN_UNSIGNED = _atomic("atomic_min_unsigned", "lower memory to b, without signs")
+ATOMIC_AND = _atomic("atomic_and", "clear the bits of memory that b lacks")
+ATOMIC_OR = _atomic("atomic_or", "set the bits of memory that b has")
+ATOMIC_XOR = _atomic("atomic_xor", "flip the bits of memory that b has")
+EXCHANGE = _atomic("exchange", "write b to memory")
+COMPARE_EXCHANGE = _atomic("compare_exchange", "write c to memory if that has the bits of b")
+
 # Arithmetic. Integers wrap; floats round to nearest even and keep denormals.
 ADD = _pure("add", "nn>n", "a + b", commutative=True)
 SUB = _pure("sub", "nn>n", "a - b")
@@ -144,3 +164,9 @@ MMA = Opcode(
 OPENERS = (LOOP, IF)
 CLOSERS = (END_LOOP, END_IF)
 MEMORY = (READ, LOAD, STORE)
+FLOAT_ATOMICS = (ATOMIC_ADD, EXCHANGE, COMPARE_EXCHANGE)
+ATOMICS = (
+    *FLOAT_ATOMICS,
+    *(ATOMIC_MAX, ATOMIC_MAX_UNSIGNED, ATOMIC_MIN, ATOMIC_MIN_UNSIGNED),
+    *(ATOMIC_AND, ATOMIC_OR, ATOMIC_XOR),
+)

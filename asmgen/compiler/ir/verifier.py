@@ -12,7 +12,7 @@ from collections.abc import Callable
 from asmgen.compiler.ir import ops
 from asmgen.compiler.ir.instruction import AssemblyInstruction, Label, Operand, Register
 from asmgen.compiler.ir.kernel import Kernel
-from asmgen.compiler.ir.memory import Access
+from asmgen.compiler.ir.memory import Access, Space
 from asmgen.compiler.ir.opcode import Opcode
 from asmgen.compiler.ir.types import BOOL, I32, I64, Type
 from asmgen.errors import VerificationError
@@ -156,3 +156,17 @@ def _check_access(instruction: AssemblyInstruction) -> None:
     types = {value.type for value in (*values, *instruction.outputs)}
     if len(types) > 1 or any(each.bits < access.bits for each in types):
         raise _fail(instruction, f"cannot move elements of {access.bits} bits")
+    if instruction.op in ops.ATOMICS:
+        _check_atomic(instruction)
+
+
+def _check_atomic(instruction: AssemblyInstruction) -> None:
+    op, access = instruction.op, instruction.access
+    inputs = 2 + (op is ops.COMPARE_EXCHANGE) + (instruction.predicate is not None)
+    if (len(instruction.inputs), len(instruction.outputs)) != (inputs, 1):
+        raise _fail(instruction, "has the wrong number of operands")
+    if access.buffer.space is Space.PRIVATE or access.buffer.read_only:
+        raise _fail(instruction, "needs global or shared memory that may change")
+    type_ = instruction.outputs[0].type
+    if not 32 <= type_.bits == access.bits or (type_.is_float and op not in ops.FLOAT_ATOMICS):
+        raise _fail(instruction, f"cannot take {access.bits} bits of type {type_}")

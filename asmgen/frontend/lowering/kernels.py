@@ -37,6 +37,7 @@ from asmgen.compiler.ir import (
 from asmgen.compiler.ir.construction import KernelBuilder, Region, Variable
 from asmgen.compiler.machine import WIDEST_ACCESS
 from asmgen.errors import CompileError
+from asmgen.frontend.atomics import is_atomic_add
 from asmgen.frontend.lowering import arithmetic
 from asmgen.frontend.lowering.arithmetic import SHIFTS, Element, LoweringError, element_of
 from asmgen.frontend.lowering.memory import ArrayPointer, Memory, Pointer
@@ -355,6 +356,10 @@ class _Lowering:
         self.gate = None
 
     def custom(self, uop: UOp) -> Value:
+        if is_atomic_add(uop):
+            pointer, element = self.pointer(uop.src[0]), element_of(uop.src[0].dtype)
+            self.memory.add_atomically(pointer, element, self.assigned(uop.src[1], element, 1))
+            return None
         if not isinstance(uop.arg, Butterfly):
             return self.unsupported(uop)
         builder, distance = self.builder, uop.arg.distance

@@ -118,6 +118,16 @@ class Memory:
             part_values = values[places.start : places.stop]
             builder.store(pointer.address, access, *part_values, predicate=gate)
 
+    def add_atomically(
+        self, pointer: Pointer | ArrayPointer, element: Element, values: list[Operand]
+    ) -> None:
+        if isinstance(pointer, ArrayPointer) or pointer.buffer.space is Space.PRIVATE:
+            raise LoweringError("an atomic needs global or shared memory")
+        if (pointer.count, len(values)) != (1, 1) or not 32 <= element.bits <= pointer.grain * 8:
+            raise LoweringError("an atomic takes one aligned element of 32 or 64 bits")
+        ((_, access),) = self._pieces(pointer, element)
+        self.builder.atomic(ops.ATOMIC_ADD, pointer.address, access, *values)
+
     def _storable(self, value: Operand) -> Operand:
         """A bool is a byte in memory."""
         if value.type is not BOOL:

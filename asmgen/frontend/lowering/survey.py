@@ -9,6 +9,7 @@ from tinygrad.uop import Ops
 from tinygrad.uop.ops import UOp
 
 from asmgen.compiler.machine import WIDEST_ACCESS
+from asmgen.frontend.atomics import writes
 
 _VIEWS = (Ops.AFTER, Ops.CAST, Ops.BITCAST, Ops.INDEX, Ops.SHRINK)
 
@@ -63,9 +64,9 @@ def survey(uops: list[UOp]) -> Survey:
     regions: list[UOp] = []
     for uop in uops:
         op = uop.op
-        if op is Ops.STORE or op is Ops.LOAD:
+        if op is Ops.LOAD or writes(uop):
             root, places = _follow(uop.src[0])
-            if op is Ops.STORE:
+            if op is not Ops.LOAD:
                 found.written.add(root)
             if root.op is not Ops.BUFFER or root.arg.addrspace is not AddrSpace.REG:
                 continue

@@ -12,6 +12,7 @@ Most operations are one instruction, from the tables in `mnemonics`. The rest ar
 """
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 from asmgen.compiler.ir import (
     BOOL,
@@ -47,6 +48,19 @@ _APPROXIMATIONS = {ops.RECIPROCAL: "rcp", ops.SQRT: "sqrt", ops.EXP2: "ex2"}
 _MUL_WIDE = mnemonic("mul.wide.s32", "a * b, as 64 bits")
 _PACK = mnemonic("mov.b32", "two halves as one word", "{0}, {{{1}, {2}}}")
 _UNPACK = mnemonic("mov.b32", "one word as two halves", "{{{0}, {1}}}, {2}")
+# Each atomic, with the letter of its type for integers.
+_ATOMICS = {
+    ops.ATOMIC_ADD: "add.u",
+    ops.ATOMIC_MAX: "max.s",
+    ops.ATOMIC_MAX_UNSIGNED: "max.u",
+    ops.ATOMIC_MIN: "min.s",
+    ops.ATOMIC_MIN_UNSIGNED: "min.u",
+    ops.ATOMIC_AND: "and.b",
+    ops.ATOMIC_OR: "or.b",
+    ops.ATOMIC_XOR: "xor.b",
+    ops.EXCHANGE: "exch.b",
+    ops.COMPARE_EXCHANGE: "cas.b",
+}
 # The tiles of `mma` (m, n, k and the input type), and the first chip that has each.
 _TILES = {
     (16, 8, 8, "f16"): 75,
@@ -241,6 +255,27 @@ class PTXSelector(Selector):
         if instruction.predicate is not None:
             instruction.predicate = self.in_register(instruction.predicate)
 
+    @cached_property
+    def used(self) -> set[Operand]:
+        return {operand for each in self.kernel.instructions for operand in each.operands}
+
+    def atomic(self, instruction: AssemblyInstruction) -> None:
+        """`red` is an `atom` that gives nothing back, and so keeps no thread waiting."""
+        op, access, (old,) = instruction.op, instruction.access, instruction.outputs
+        count = 2 if op is ops.COMPARE_EXCHANGE else 1
+        kind = "add.f" if op is ops.ATOMIC_ADD and old.type.is_float else _ATOMICS[op]
+        name = f"{SPACES[access.buffer.space]}.{kind}{access.bits}"
+        if instruction.predicate is not None:
+            instruction.predicate = self.in_register(instruction.predicate)
+        if old in self.used or op in (ops.EXCHANGE, ops.COMPARE_EXCHANGE):
+            instruction.tied = instruction.predicate is not None
+            self.become(
+                instruction, f"atom.{name}", "{0}, [{1}{detail}], {2}" + ", {3}" * (count - 1)
+            )
+        else:
+            instruction.outputs, instruction.inputs = (), instruction.inputs[:2]
+            self.become(instruction, f"red.{name}", "[{0}{detail}], {1}")
+
     def mma(self, instruction: AssemblyInstruction) -> None:
         shape, inputs, sums = instruction.detail, instruction.inputs, instruction.outputs
         assert isinstance(shape, MatrixShape)
@@ -311,6 +346,7 @@ _SPECIAL_CASES: dict[Opcode, Callable[[PTXSelector, AssemblyInstruction], None]]
     **dict.fromkeys(_SPECIAL_REGISTERS, PTXSelector.special_register),
     **dict.fromkeys(_APPROXIMATIONS, PTXSelector.function),
     **dict.fromkeys((ops.LOAD, ops.READ), PTXSelector.load),
+    **dict.fromkeys(_ATOMICS, PTXSelector.atomic),
     ops.STORE: PTXSelector.store,
     ops.TO_MINIFLOAT: PTXSelector.to_minifloat,
     ops.FROM_MINIFLOAT: PTXSelector.from_minifloat,

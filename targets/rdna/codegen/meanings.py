@@ -28,9 +28,11 @@ _WHOLE = {
     **dict.fromkeys(
         ("v_cvt_pk_fp8", "v_cvt_pk_bf8"), "round a and b to 8-bit floats, in each lane"
     ),
+    "global_atomic": "change global memory in one step, which no other thread's access splits",
     "global_load_d16_hi_b16": "read 2 bytes from global memory into the upper half, in each lane",
 }
 _MEMORY = re.compile(r"(s|global|scratch|ds)_(load|store)_\w*?[biu](\d+)")
+_LDS_ATOMIC = re.compile(r"ds_(add|max|min|and|or|xor|storexchg|cmpstore)_")
 _SPACES = {"s": "memory", "global": "global memory", "scratch": "the thread's scratch memory"}
 _OPERATIONS = {
     "mov": "copy",
@@ -108,6 +110,8 @@ def meaning_of(name: str) -> str:
         return f"{meaning_of(name.removesuffix('_dpp'))}, with a from another lane of its row of 16"
     if access := _MEMORY.match(name):
         return _access(*access.groups())
+    if _LDS_ATOMIC.match(name):
+        return _WHOLE["global_atomic"].replace("global", "shared")
     unit, _, rest = name.partition("_")
     operation = _TYPES.sub("", rest, count=1)
     text = _OPERATIONS.get(operation.removeprefix("pk_"))

@@ -77,7 +77,7 @@ def _clause_kind(instruction: AssemblyInstruction) -> Hashable:
     """Loads gain from a clause if they read the same buffer."""
     op, access = instruction.op, instruction.detail
     if isinstance(access, Access) and isinstance(op, MachineOp) and op.unit in _CLAUSED:
-        return op.unit, access.buffer
+        return None if op.effects.writes else (op.unit, access.buffer)
     return None
 
 

@@ -77,12 +77,12 @@ class MemorySelector:
             size = access.bits * len(values[part])
             words = emitter.vector(I32, max(size // 32, 1))
             kind = f"b{size}" if size >= 32 else f"{'i' if access.signed else 'u'}{size}"
-            address, widths, layout = self._address(instruction.inputs[0], access, "{0}, {1}")
+            address, widths, layout = self.address(instruction.inputs[0], access, "{0}, {1}")
             name = f"{_PREFIXES[access.buffer.space]}_load_{kind}"
             unit = Unit.LDS if access.buffer.space is Space.SHARED else Unit.VECTOR_LOAD
             layout += self._policy(access, " glc")
             op = machine_op(name, unit, (len(words), *widths), layout, READS)
-            self._append(instruction, op, words, (*address, *fallbacks), access)
+            self.append(instruction, op, words, (*address, *fallbacks), access)
             if is_whole:
                 self._split(values, words, access)
                 continue
@@ -95,12 +95,12 @@ class MemorySelector:
         values = instruction.inputs[1:]
         for access, part in _pieces(instruction.access, values):
             words = self.emitter.in_vgprs(self._pack(values[part]))
-            address, widths, layout = self._address(instruction.inputs[0], access, "{1}, {0}")
+            address, widths, layout = self.address(instruction.inputs[0], access, "{1}, {0}")
             name = f"{_PREFIXES[access.buffer.space]}_store_b{access.bits * len(values[part])}"
             unit = Unit.LDS if access.buffer.space is Space.SHARED else Unit.VECTOR_STORE
             layout += self._policy(access, "")
             op = machine_op(name, unit, (len(words), *widths), layout, WRITES)
-            self._append(instruction, op, (), (*words, *address), access)
+            self.append(instruction, op, (), (*words, *address), access)
 
     def mma(self, instruction: AssemblyInstruction) -> None:
         emitter, shape, sums = self.emitter, instruction.detail, instruction.outputs
@@ -135,7 +135,7 @@ class MemorySelector:
             return ""
         return f"{own_bit} dlc" if self.emitter.chip.generation == 3 else " scope:SCOPE_SYS"
 
-    def _append(
+    def append(
         self,
         original: AssemblyInstruction,
         op: Opcode,
@@ -157,7 +157,7 @@ class MemorySelector:
             return self.emitter.words(base), self.emitter.word(offset)
         return self.emitter.words(address), self.emitter.word(0)
 
-    def _address(
+    def address(
         self, address: Operand, access: Access, start: str
     ) -> tuple[Words, tuple[int, ...], str]:
         """The registers of an address, their widths, and the layout that begins with `start`."""
@@ -181,7 +181,7 @@ class MemorySelector:
         widths = (count, 2, 1)[: len(inputs)]
         op = machine_op(f"s_load_b{32 * count}", Unit.SCALAR_LOAD, widths, layout)
         words = emitter.vector(I32, count, count, uniform=True)
-        self._append(instruction, op, words, inputs, access)
+        self.append(instruction, op, words, inputs, access)
         return words
 
     def _pack(self, values: Sequence[Operand]) -> list[Operand]:

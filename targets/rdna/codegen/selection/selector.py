@@ -11,6 +11,7 @@ from asmgen.compiler.passes.uniformity import divergent_regions
 from asmgen_targets.rdna.chips import Chip
 from asmgen_targets.rdna.codegen.instructions import Unit, machine_op
 from asmgen_targets.rdna.codegen.selection import integers
+from asmgen_targets.rdna.codegen.selection.atomics import select_atomic
 from asmgen_targets.rdna.codegen.selection.emitter import Emitter
 from asmgen_targets.rdna.codegen.selection.fields import Fields
 from asmgen_targets.rdna.codegen.selection.floats import select_float
@@ -49,6 +50,9 @@ class RDNASelector(Emitter):
             self.memory.load(instruction)
         elif op is ops.STORE:
             self.memory.store(instruction)
+            self.memory.lone_loads.clear()
+        elif op in ops.ATOMICS:
+            select_atomic(self.memory, instruction)
             self.memory.lone_loads.clear()
         elif op is ops.MMA:
             self.memory.mma(instruction)
