@@ -27,7 +27,7 @@ class When(enum.Enum):
     IN_USE = "from the time that a target is first used"
     EDITING = "from the first compilation under ASMGEN_DUMP or ASMGEN_OVERRIDE"
     CAPTURING = "while a command of ours runs the user's program"
-    PROFILING = "while `asmgen profile` runs the user's program"
+    PROFILING = "while `asmgen profile` or `asmgen explain` runs the user's program"
     TRACING = "while an export traces a function"
     TRACING_SIZES = "while an export traces a function that has symbolic sizes"
     VENDOR = "while the renderer for the vendor's compiler is made"

@@ -67,7 +67,7 @@ def _on_host(buffer: Buffer) -> memoryview:
 
 
 class Timeline(LaunchHook):
-    """Pass `add` to a capture, and run its program inside `watching`.
+    """Pass it to a capture, which must `add` each kernel.
 
     Unless it `runs_kernels`, each launch is handed over and then skipped.
     """
@@ -86,12 +86,15 @@ class Timeline(LaunchHook):
         with hooked(self), following(self._lines):
             yield
 
-    def add(self, kernel: CapturedKernel) -> None:
+    def add(self, kernel: CapturedKernel) -> Line:
+        """Gives the line of the user's Python that the kernel comes from."""
         # A kernel with no operation of the user's finishes the one before, as in a split sum.
         source = kernel.ast is not None and (
             self._lines.of_kernel(kernel.ast) or self._latest_source
         )
-        self._kernels[kernel.label, kernel.assembly] = kernel, source or calling_line()
+        line = source or calling_line()
+        self._kernels[kernel.label, kernel.assembly] = kernel, line
+        return line
 
     def launch(self, call: UOp, context: ExecContext, proceed: Proceed) -> Times:
         program = call.src[0]

@@ -31,8 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--stage",
         action="append",
         default=[],
-        help="print only this, in full: uops, c, host-c, passes, a pass's name, assembly or "
-        "registers; it can be repeated",
+        help="print only this, in full: schedule, uops, c, host-c, passes, a pass's name, "
+        "assembly or registers; it can be repeated",
     )
     add("--steps", type=int, metavar="N", help="how many instructions of each kernel to trace")
     add(

@@ -1,10 +1,11 @@
 """`asmgen.explain`: every stage on the way from a program's kernels to their assembly.
 
-reports    gathers what is shown of a kernel, as the `records`, from the next four
+reports    gathers what is shown of a kernel, as the `records`, from the next five
+source     the user's line of Python
 stages     the stream after each pass, with `lineage` for what became what, and `reasons` for why
 assembly   the final text, tied to its instructions
 registers  live ranges and pressure
-stepping   one warp on the simulator, with `inputs` for what it is given, and `value_types`
+stepping   one warp on the simulator, with its `inputs`, its `value_types` and its `accesses`
 page       the HTML page, whose own files are in `assets`
 terminal   the view for a terminal
 """
@@ -15,6 +16,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from asmgen.bridge.capture.timeline import Timeline
 from asmgen.errors import ConfigurationError
 from asmgen.simulator.trace import MAX_STEPS
 from asmgen.tools.capture import CapturedKernel, Program, capture
@@ -22,11 +24,13 @@ from asmgen.tools.explain.inputs import INPUTS, Inputs
 from asmgen.tools.explain.page import as_page
 from asmgen.tools.explain.records import Report
 from asmgen.tools.explain.reports import report_on
+from asmgen.tools.explain.stepping import Steps
 from asmgen.tools.explain.terminal import as_text
 from asmgen.tools.terminal import printable
 
-# Tracing is the slowest part, so all but a program's first few kernels get a short trace.
-_LONG_TRACES, _LONG_TRACE, _SHORT_TRACE = 4, 1000, 100
+# A small kernel is traced to its end. Steps make a page large, so of the others, all but a
+# program's first few get a short trace.
+_WHOLE_TRACE, _LONG_TRACES, _LONG_TRACE, _SHORT_TRACE = 5000, 4, 1000, 100
 # Only a disassembler can tell whether the vendor's assembler spilled, and it is slow too.
 _THOROUGH = 16
 
@@ -110,17 +114,20 @@ def gather(
         raise ConfigurationError(f"inputs must be {' or '.join(map(repr, INPUTS))}, not {inputs!r}")
     chosen: list[str] = []
     others: list[str] = []
+    timeline = Timeline(lambda launch: None)
 
     def on_kernel(kernel: CapturedKernel) -> None:
+        line = timeline.add(kernel)
         if name not in (None, kernel.title, kernel.name, kernel.label):
             others.append(kernel.title)
             return
         usual = _LONG_TRACE if len(chosen) < _LONG_TRACES else _SHORT_TRACE
+        limits = Steps(_WHOLE_TRACE, usual) if steps is None else Steps(steps, steps)
         chosen.append(kernel.title)
         given, is_thorough = Inputs(kernel, are_own=inputs == "own"), len(chosen) <= _THOROUGH
-        on_report(report_on(kernel, given, usual if steps is None else steps, is_thorough))
+        on_report(report_on(kernel, line, given, limits, is_thorough))
 
-    capture(program, on_kernel, arguments=arguments, target=target, arch=arch)
+    capture(program, on_kernel, arguments=arguments, target=target, arch=arch, timeline=timeline)
     if others and not chosen:
         names = printable(", ".join(dict.fromkeys(others)))
         raise ConfigurationError(f"no kernel is called {name!r}; there are {names}")

@@ -16,8 +16,19 @@ from importlib.resources import files
 from asmgen.tools.explain.records import Mark, Note, Report
 
 # In the order in which each needs the others.
-_SCRIPTS = ("dom", "model", "listing", "registers", "stepper", "inspector", "main")
-_STYLES = ("page", "listing", "registers", "stepper")
+_SCRIPTS = (
+    "dom",
+    "model",
+    "listing",
+    "registers",
+    "access",
+    "stepper",
+    "schedule",
+    "inspector",
+    "address",
+    "main",
+)
+_STYLES = ("page", "listing", "registers", "stepper", "schedule")
 _HOST_SOURCES = 16
 _NO_HOST_SOURCE = (
     f"// This is slow to make, so only\n// the first {_HOST_SOURCES} kernels have it.\n"
@@ -57,11 +68,12 @@ def _kernel(report: Report, has_host_c: bool) -> str:
         _listing("assembly", "Assembly", (line.text for line in report.assembly)),
     ]
     size = next((fact.value for fact in report.facts if fact.name == "Instructions"), "")
+    place = html.escape(report.source.place) if report.source else ""
     # With no `<`, nothing in the JSON can end its element or start a comment.
     data = json.dumps(_links(report), separators=(",", ":")).replace("<", "\\u003c")
     return "\n".join(
         (
-            f'<article data-size="{size}"><h2>{html.escape(report.name)}</h2>',
+            f'<article data-size="{size}" data-place="{place}"><h2>{html.escape(report.name)}</h2>',
             *listings,
             f'<script type="application/json">{data}</script></article>',
         )
@@ -98,6 +110,8 @@ def _links(report: Report) -> dict[str, object]:
         )
     meanings: dict[str, int] = {}
     return {
+        "source": report.source,
+        "schedule": report.schedule._asdict(),
         "target": report.target,
         "chip": report.chip,
         "grid": report.grid,

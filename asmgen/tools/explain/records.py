@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from asmgen.compiler.limits import Shape
 from asmgen.frontend.listings import CLine, UOpLine
+from asmgen.frontend.schedule.description import Description
 
 
 class Mark(enum.StrEnum):
@@ -98,9 +99,19 @@ class Fact(NamedTuple):
     remark: str = ""
 
 
+class Source(NamedTuple):
+    """A line of the user's Python: where it is, as `model.py:12`, and what called its function."""
+
+    place: str
+    text: str
+    caller: str
+
+
 @dataclass
 class Report:
     name: str
+    source: Source | None
+    schedule: Description
     target: str
     chip: str
     grid: Shape

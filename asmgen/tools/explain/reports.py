@@ -8,19 +8,26 @@ from asmgen.frontend.dataflow import is_text
 from asmgen.frontend.listings import accessed_types, list_c, list_uops
 from asmgen.frontend.reference import reference_source
 from asmgen.frontend.renderer import AssemblyRenderer
+from asmgen.frontend.schedule.description import describe
+from asmgen.frontend.source_lines import Line
 from asmgen.tools.capture import CapturedKernel
 from asmgen.tools.explain.assembly import list_assembly, rows_of_instructions
 from asmgen.tools.explain.inputs import Inputs
 from asmgen.tools.explain.records import AssemblyLine, Fact, Report
 from asmgen.tools.explain.registers import live_registers
+from asmgen.tools.explain.source import source_of
 from asmgen.tools.explain.stages import Recorder
-from asmgen.tools.explain.stepping import trace_warp
+from asmgen.tools.explain.stepping import Steps, trace_warp
 
 
-def report_on(kernel: CapturedKernel, inputs: Inputs, steps: int, is_thorough: bool) -> Report:
+def report_on(
+    kernel: CapturedKernel, line: Line, inputs: Inputs, steps: Steps, is_thorough: bool
+) -> Report:
     """With no `steps`, the simulator is not used. Unless `is_thorough`, nor is a disassembler."""
     report = Report(
         name=kernel.title,
+        source=source_of(line),
+        schedule=describe(kernel.ast, kernel.program.src[0].arg, kernel.renderer),
         target=kernel.backend.name,
         chip=kernel.chip,
         grid=inputs.grid,
@@ -34,7 +41,7 @@ def report_on(kernel: CapturedKernel, inputs: Inputs, steps: int, is_thorough: b
     )
     binary, rows = _follow_passes(report, kernel)
     report.facts += _on_the_chip(report, kernel, binary, is_thorough)
-    if steps:
+    if steps.whole:
         types = _shared_types(report, kernel)
         report.trace = trace_warp(kernel, inputs, binary, rows, steps, types)
     return report

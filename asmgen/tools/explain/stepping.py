@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from asmgen.bridge.launch import argument_layout
 from asmgen.errors import AsmgenError
@@ -11,8 +11,17 @@ from asmgen.frontend.listings import type_name
 from asmgen.simulator.memory import Memory
 from asmgen.simulator.trace import Lanes, Step, Trace, Transfer, Write
 from asmgen.tools.capture import CapturedKernel
+from asmgen.tools.explain.accesses import Access, accesses_of
 from asmgen.tools.explain.inputs import Inputs
 from asmgen.tools.explain.value_types import Types, bits_of
+from asmgen.tools.profile.cards import nearest_card
+
+
+class Steps(NamedTuple):
+    """A warp that ends within `whole` steps is traced to its end, and any other for `cut`."""
+
+    whole: int
+    cut: int
 
 
 def trace_warp(
@@ -20,7 +29,7 @@ def trace_warp(
     inputs: Inputs,
     binary: bytes,
     rows: Sequence[int],
-    steps: int,
+    steps: Steps,
     shared_types: Mapping[int, str],
 ) -> dict[str, object] | str:
     """The first warp of the first block, or why there is no trace.
@@ -37,17 +46,28 @@ def trace_warp(
         extents = _place(contents, memory)
         layout = argument_layout(len(extents), [each.dtype for each in kernel.program.arg.vars])
         arguments = layout.pack(*(address for address, _ in extents), *inputs.variables.values())
-        trace = loaded.trace(memory, inputs.grid, kernel.block, arguments, extents, max_steps=steps)
+        # Code that is longer than that would hardly end in time, and is slow to compile.
+        most = steps.whole if len(rows) <= steps.whole else steps.cut
+        trace = loaded.trace(memory, inputs.grid, kernel.block, arguments, extents, max_steps=most)
     except (AsmgenError, MemoryError) as error:
         return f"The simulator cannot trace this kernel: {error}"
     if not rows and any(step.line is None for step in trace.steps):
         return "This kernel's instructions cannot be tied to the lines of its text."
+    if trace.is_cut:
+        trace = trace._replace(steps=trace.steps[: steps.cut])
+    known = (step for step in trace.steps if step.line is not None or step.position < len(rows))
+    trace = trace._replace(steps=tuple(known))
+    accesses, sector_bytes = [], None
+    if kernel.backend.cards():
+        hardware = nearest_card(kernel.backend, kernel.chip, "").multiprocessor
+        accesses, sector_bytes = accesses_of(trace.steps, hardware), hardware.sector_bytes
     types = [type_name(each.dtype) for each in kernel.parameters]
     buffers = [
         [f"data{each.slot}", *extent]
         for each, extent in zip(kernel.parameters, extents, strict=True)
     ]
-    return _Encoder(contents, rows, types, shared_types).encode(trace) | {"buffers": buffers}
+    encoded = _Encoder(contents, rows, types, shared_types).encode(trace, accesses)
+    return encoded | {"buffers": buffers, "sectorBytes": sector_bytes}
 
 
 def _place(inputs: Buffers, memory: Memory) -> list[tuple[int, int]]:
@@ -69,17 +89,13 @@ class _Encoder:
     table: dict[Lanes, int] = field(default_factory=dict)
     types: Types = field(default_factory=Types)
 
-    def encode(self, trace: Trace) -> dict[str, object]:
+    def encode(self, trace: Trace, accesses: Sequence[Access]) -> dict[str, object]:
         initial = [self._write(each, "") for each in trace.initial]
-        steps = [
-            self._step(step)
-            for step in trace.steps
-            if step.line is not None or step.position < len(self.rows)
-        ]
         return {
             "threads": trace.threads,
             "initial": initial,
-            "steps": steps,
+            "steps": [self._step(step) for step in trace.steps],
+            "accesses": [self._access(each) for each in accesses],
             "isCut": trace.is_cut,
             "fault": trace.fault,
             "lanes": [spell_lanes(each) for each in self.table],
@@ -95,6 +111,12 @@ class _Encoder:
             [self._write(each, self.types.of_write(step, each, element)) for each in step.writes],
             [self._transfer(each, element) for each in transfers],
         ]
+
+    def _access(self, access: Access) -> list[Any]:
+        step, first, size, cost, least_cost = access
+        where = first.space if first.buffer is None else first.buffer
+        offsets = self._lanes(first.offsets)
+        return [step + 1, int(first.is_store), where, offsets, size, cost, least_cost]
 
     def _element(self, transfer: Transfer, row: int) -> str:
         if transfer.buffer is not None:

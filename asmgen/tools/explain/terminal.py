@@ -9,7 +9,8 @@ from asmgen.settings import spell_pass
 from asmgen.tools.explain.records import Fact, Line, Mark, Report, Stage
 from asmgen.tools.terminal import printable
 
-_BEFORE_PASSES, _AFTER_PASSES = ("uops", "c", "host-c", "passes"), ("assembly", "registers")
+_BEFORE_PASSES = ("schedule", "uops", "c", "host-c", "passes")
+_AFTER_PASSES = ("assembly", "registers")
 _STYLES = {
     "title": "1;4",
     "heading": "1;36",
@@ -47,6 +48,7 @@ def _index(reports: Sequence[Report]) -> list[str]:
     width = max(map(len, names))
     rows = [
         f"{name:<{width}}  {len(report.uops):>6} UOps  {len(report.assembly):>6} lines of assembly"
+        + printable(f"  {report.source.place}" if report.source else "")
         for name, report in zip(names, reports, strict=True)
     ]
     return [f"{len(reports)} kernels:", *rows]
@@ -66,8 +68,13 @@ class _View:
         title = self.paint(printable(report.name), "title")
         heading = [f"{title} for {report.target} {report.chip}: {launch}"]
         facts = [printable(_spell(fact)) for fact in report.facts]
-        yield heading if wanted else heading + textwrap.wrap("; ".join(facts), _WIDTH)
+        if not wanted:
+            heading += textwrap.wrap("; ".join(facts), _WIDTH)
+            if source := report.source:
+                heading.append(printable(f"From {source.place}: {source.text}".rstrip(": ")))
+        yield heading
         sections = {
+            "schedule": self.schedule,
             "uops": self.uops,
             "c": self.c,
             "host-c": self.host_c,
@@ -75,7 +82,7 @@ class _View:
             "assembly": self.assembly,
             "registers": self.registers,
         }
-        for name in wanted or ("uops", "c", "passes"):
+        for name in wanted or ("schedule", "uops", "c", "passes"):
             if name in sections:
                 yield list(sections[name]())
             for stage in report.stages:
@@ -94,6 +101,19 @@ class _View:
 
     def heading(self, name: str, remark: str = "") -> str:
         return self.paint(f"== {name}", "heading") + self.paint(remark and f": {remark}", "faint")
+
+    def schedule(self) -> Iterator[str]:
+        summary, choices, axes, strides, _ = self.report.schedule
+        yield self.heading("Schedule", summary)
+        if axes:
+            names, lengths, roles = zip(*axes, strict=True)
+            table = [("axis", *names), ("role", *roles), ("length", *lengths)]
+            table += [(f"stride of {buffer}", *steps) for buffer, steps in strides]
+            widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+            for label, *cells in table:
+                yield "  ".join([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+        for topic, what, why in choices:
+            yield from textwrap.wrap(f"{topic}: {what} {why}", _WIDTH, subsequent_indent="  ")
 
     def uops(self) -> Iterator[str]:
         yield self.heading("UOps")

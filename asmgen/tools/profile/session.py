@@ -1,7 +1,6 @@
 """Runs a program, and keeps an account of each kernel's launches."""
 
 import dataclasses
-import os
 import statistics
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Hashable, Sequence
@@ -17,7 +16,7 @@ from asmgen.simulator.memory import Memory
 from asmgen.simulator.runtime.deadline import time_limit
 from asmgen.simulator.runtime.kernel import LoadedKernel
 from asmgen.simulator.sample import Floats
-from asmgen.tools.capture import CapturedKernel, Program, Stray, capture, run_program
+from asmgen.tools.capture import CapturedKernel, Program, Stray, capture
 from asmgen.tools.profile.advice import advise
 from asmgen.tools.profile.cards import named_card, nearest_card
 from asmgen.tools.profile.counts import Counts, Extent, count_launch, sample_indices
@@ -104,12 +103,15 @@ class Session:
             backend, card = named_card(gpu, target, arch)
             self._named[backend.name], target, arch = card, backend.name, arch or card.chip
         timeline = Timeline(self._on_launch, self._runs_kernels)
-
-        def watched() -> None:
-            with timeline.watching():
-                run_program(program if callable(program) else os.fspath(program), arguments)
-
-        capture(watched, timeline.add, target=target, arch=arch, strays=self._strays)
+        capture(
+            program,
+            timeline.add,
+            arguments=arguments,
+            target=target,
+            arch=arch,
+            strays=self._strays,
+            timeline=timeline,
+        )
 
     def profile(self) -> Profile:
         accounts = [

@@ -47,7 +47,7 @@ def test_an_expression_is_shown_from_its_uops_to_its_registers(run):
     status, output, _ = run("--arch", "gfx1201", "-e", EXPRESSION)
     assert status == 0 and "RDNA gfx1201" in output and "\x1b" not in output
     shown = headings(output)
-    assert shown[:4] == ["UOps", "C", "Passes", "lower"]
+    assert shown[:5] == ["Schedule", "UOps", "C", "Passes", "lower"]
     assert shown[-2:] == ["Assembly", "Live registers"] and "insert waits" in shown
     assert re.search(r"global_store\S* .* write 16 bytes", output)
 

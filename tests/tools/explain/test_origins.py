@@ -13,9 +13,11 @@ from tinygrad.dtype import AddrSpace
 from tinygrad.uop import Ops
 from tinygrad.uop.ops import KernelInfo, python_alu
 
+from asmgen.frontend.source_lines import Line
 from asmgen.tools.capture import capture
 from asmgen.tools.explain.inputs import Inputs
 from asmgen.tools.explain.reports import report_on
+from asmgen.tools.explain.stepping import Steps
 from tests.tools.explain.programs import looped, padded, parse_lanes
 
 
@@ -84,7 +86,7 @@ def linked_uops(report, node):
 
 
 def check(kernel):
-    report = report_on(kernel, Inputs(kernel, are_own=False), 3000, is_thorough=False)
+    report = report_on(kernel, Line("", 0), Inputs(kernel, False), Steps(3000, 3000), False)
     trace, checked = report.trace, {}
     reach = functools.cache(lambda uop: indexed_bytes(uop, trace["threads"]))
     for row, _, _, transfers in trace["steps"]:

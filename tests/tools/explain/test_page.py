@@ -1,5 +1,6 @@
 """The page, in headless Chromium."""
 
+import functools
 import os
 import re
 import shutil
@@ -50,9 +51,9 @@ def visit(tab, tmp_path):
         "request": lambda request: request.url.endswith("page.html") or events.append(request.url),
     }
 
-    def visit(html):
+    def visit(html, address=""):
         (tmp_path / "page.html").write_text(html, encoding="utf-8")
-        tab.goto((tmp_path / "page.html").as_uri())
+        tab.goto((tmp_path / "page.html").as_uri() + address)
         return tab
 
     for name, listener in listeners.items():
@@ -376,7 +377,7 @@ def test_the_menu_names_the_kernel_that_is_shown_after_going_back(visit):
     page.goto("about:blank")
     page.go_back()
     page.evaluate("new Promise((done) => setTimeout(done, 200))")
-    assert (page.locator("#kernel").input_value(), rows(page, "UOps")) in (first, second)
+    assert (page.locator("#kernel").input_value(), rows(page, "UOps")) == second != first
 
 
 def test_the_theme_follows_the_system_until_it_is_switched(visit):
@@ -395,7 +396,7 @@ def test_the_theme_follows_the_system_until_it_is_switched(visit):
 
 def test_a_name_with_html_in_it_is_shown_as_text(visit):
     page = visit(asmgen.tools.explain.Explanation(explanation()._reports, HOSTILE_NAME).html())
-    press(page, "n n 2 3 4 1")
+    press(page, "n n 2 3 4 5 1")
     assert HOSTILE_NAME in page.locator("#kernel").input_value()
     assert page.locator("#program").text_content() == HOSTILE_NAME
     assert page.title() == f"asmgen explain {HOSTILE_NAME}"
@@ -411,6 +412,218 @@ def test_a_notebook_shows_the_page_in_a_frame(visit):
     frame.get_by_role("button", name="Help").click()
     frame.get_by_role("button", name="Close").click()
     assert not frame.locator("#help").is_visible()
+
+
+@functools.cache
+def sums(target="ptx"):
+    """The page of `sums.py`, with the default schedules and steps."""
+    return asmgen.explain(Path(__file__).with_name("sums.py"), target=target).html()
+
+
+def test_each_kernel_is_named_with_its_line_of_python(visit):
+    page = visit(sums())
+    first, second, *_ = (text.split(" (")[0] for text in texts(page, "#kernel option"))
+    assert (first, second) == ("1. r_64_20 from sums.py:11", "2. r_64_20 from sums.py:12")
+    press(page, "n")
+    assert texts(page, "#source > :is(b, code)") == ["sums.py:12", "rows.max(1).realize()"]
+    press(page, "n")
+    told = ["sums.py:7", "return table.sum(0)", "called from sums.py:13"]
+    assert texts(page, "#source > :not(button)") == told
+
+
+def test_the_schedule_is_shown_with_its_reasons(visit):
+    page = visit(sums())
+    page.get_by_role("button", name="Schedule: teams of 8 threads").click()
+    strides = [texts(page, f".schedule tr:nth-child({row}) td") for row in (1, 3, 5)]
+    assert strides == [["i", "k"], ["8", "20"], ["20", "1"]]
+    told = " ".join(texts(page, ".decisions dd"))
+    assert "data1, the largest operand, is contiguous along k" in told
+    assert "3 shuffles" in told and "does not divide 20" in told
+    assert texts(page, ".teams span") == [str(thread // 8) for thread in range(64)]
+    page.locator("#kernel").select_option(index=4)
+    assert "It has 4 outputs, and one warp has 32 lanes" in page.locator(".schedule").inner_text()
+
+
+def test_the_address_keeps_the_kernel_the_view_the_line_and_the_step(visit):
+    def place():
+        pressed = texts(page, ':is(#views, #passes) [aria-pressed="true"]')
+        shown = texts(page, ".row.selected, .row.current, #step-status, .story, #inspector")
+        return page.locator("#kernel").input_value(), pressed, selected_pane(page), shown
+
+    page, seen = visit(sums()), {}
+    for keys in ("n ] ] ArrowLeft j j", "n 4 ArrowRight ArrowRight ArrowRight . j j"):
+        press(page, keys)
+        seen[page.url] = place()
+        page.reload()
+        assert place() == seen[page.url]
+    assert "kernel=3&view=step" in page.url and "step=3&lane=1" in page.url
+    for address, expected in seen.items():
+        page.goto(address)
+        page.evaluate("new Promise((done) => setTimeout(done))")
+        assert place() == expected
+
+
+def test_an_address_that_leads_nowhere_opens_what_is_nearest(visit):
+    page = visit(sums(), "#kernel=99&view=constructor&pass=no&pane=c&line=9999&step=-4&lane=x")
+    assert page.locator("#kernel").input_value().startswith("7. ")
+    assert texts(page, '#views [aria-pressed="true"]') == ["Stages"]
+
+
+def test_a_small_kernel_is_stepped_to_its_result_however_late_it_comes(visit):
+    page = visit(sums(), "#kernel=6&view=step")
+    page.locator("#step-last").click()
+    last = re.fullmatch(r"step (\d+) of \1", texts(page, "#step-status")[0])
+    assert int(last[1]) > 300
+    assert texts(page, '[data-area="data0"] .cell span') == [f"{6 * sum(range(51))}.0"]
+
+
+def run_to(page, instruction):
+    page.locator("#find").fill(instruction)
+    page.locator("#find").press("Enter")
+    press(page, "Escape r")
+    return texts(page, ".access p")[0]
+
+
+def test_an_access_shows_the_sectors_or_the_banks_that_the_lanes_touch(visit):
+    page = visit(sums(), "#kernel=7&view=step")
+    # Four lanes are 8 bytes apart in each sector, and use half of it.
+    assert "from data1: 8 sectors of 32 bytes, where 4 would do" in run_to(page, "ld.global")
+    assert texts(page, ".sector") == [f"{lane}\u2013{lane + 3}" for lane in range(0, 32, 4)]
+    assert page.locator(".sector").first.get_attribute("style") == "--used:50%"
+    assert "4 cycles, with a bank conflict, where 1 would do" in run_to(page, "st.shared")
+    assert texts(page, ".bank") == ["4", "", "", ""] * 8
+    assert page.locator(".bank").nth(4).get_attribute("title") == "Bank 4: lanes 1, 9, 17, 25"
+    assert "4 sectors of 32 bytes, the fewest" in run_to(page, "st.global")
+
+    page.locator("#kernel").select_option(index=0)
+    # Four rows of 80 bytes, in vectors.
+    assert "loads 16 bytes a lane from data1: 10 sectors" in run_to(page, "ld.global")
+
+
+def is_on_screen(page, selector):
+    box = page.locator(selector).bounding_box()
+    return 0 < box["x"] + box["width"] / 2 < page.viewport_size["width"]
+
+
+def test_in_every_pass_the_keys_and_find_act_on_a_pane_that_is_in_view(visit):
+    page, chosen = visit(explanation().html()), ".pane:has(.row.selected)"
+    for keys in ("2 j", "] ] ] ] ] ] j", "1 2 End"):
+        press(page, keys)
+        assert is_on_screen(page, chosen)
+    for scrolled, keys in ((10**5, "j"), (0, "/ 0 Enter")):
+        page.evaluate(f"document.querySelector('#panes').scrollLeft = {scrolled}")
+        press(page, keys)
+        assert is_on_screen(page, chosen)
+        assert texts(page, ".active .fold") == texts(page, f"{chosen} .fold")
+
+
+def test_a_key_scrolls_a_pane_sideways(visit):
+    page = visit(explanation().html())
+    scroller, offsets = page.locator('[data-pane="C"] .scroller'), []
+    for keys in ("ArrowLeft ArrowLeft", "Shift+ArrowRight", "l", "h Shift+ArrowLeft"):
+        press(page, keys)
+        offsets.append(scroller.evaluate("pane => pane.scrollLeft"))
+    assert offsets[0] == offsets[3] == 0 < offsets[1] < offsets[2]
+
+
+def test_find_counts_its_lines_and_goes_through_them_both_ways(visit):
+    page = visit(explanation().html())
+    count = sum("global_load" in line.text for line in explanation()._reports[0].assembly)
+    page.locator("#find").fill("GLOBAL_LOAD")
+    assert texts(page, "#found") == [f"{count} lines in Assembly"]
+    for key, number in (("Enter", 1), ("Enter", 2), ("Shift+Enter", 1), ("Shift+Enter", count)):
+        page.locator("#find").press(key)
+        assert texts(page, "#found") == [f"{number} of {count} in Assembly"]
+    assert (
+        rows(page, "Assembly", ".selected")
+        == [x for x in rows(page, "Assembly") if "global_load" in x][-1:]
+    )
+    press(page, "Escape ArrowLeft ArrowLeft ArrowLeft")
+    assert texts(page, "#found") == ["0 lines in UOps"]
+
+
+def test_a_key_leads_to_the_peak_of_pressure_and_lists_what_is_alive(visit):
+    page, report = visit(explanation().html(), "#kernel=2"), explanation()._reports[1]
+    vectors, scalars = (next(x for x in report.files if x.name == name) for name in "vs")
+    for file, go in (
+        (vectors, lambda: press(page, "m")),
+        (
+            scalars,
+            lambda: page.locator("figure", has_text=re.compile("^s")).locator(".peak").click(),
+        ),
+    ):
+        go()
+        place = file.pressure.index(max(file.pressure))
+        (line,) = (each.text for each in report.assembly if each.place == place)
+        assert rows(page, "Live registers", ".selected") == [" ".join(line.split())]
+        held = [name for name in texts(page, ".held b") if name[0] == file.name]
+        assert len(set(held)) == max(file.pressure)
+    page.locator(".values .link", has_text="s_load").first.click()
+    assert rows(page, "Live registers", ".selected")[0].startswith("s_load")
+
+
+def test_of_the_lines_of_c_that_a_load_lights_its_own_stands_out(visit):
+    page = visit(explanation().html())
+    click(page, "Assembly", re.compile("global_load.*offset"))
+    (own,) = rows(page, "C", ".own")
+    assert "data1_30" in own and len(rows(page, "C", ".linked")) > 1
+    assert [row.split()[2] for row in rows(page, "UOps", ".own")] == ["LOAD"]
+    looks = page.eval_on_selector_all(
+        '[data-pane="C"] .linked',
+        "rows => rows.map(getComputedStyle).map(x => x.backgroundColor + x.fontWeight)",
+    )
+    assert len(set(looks)) == 2
+
+
+# The text that is under 12 px, or whose contrast with all that lies behind it is under WCAG's 4.5.
+ILLEGIBLE = """() => {
+    const canvas = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
+    const luminance = (colour, opacity) => {
+        Object.assign(canvas, { fillStyle: colour, globalAlpha: opacity }).fillRect(0, 0, 1, 1);
+        const [r, g, b] = [...canvas.getImageData(0, 0, 1, 1).data]
+            .map((x) => x / 255)
+            .map((x) => (x <= 0.04045 ? x / 12.92 : ((x + 0.055) / 1.055) ** 2.4));
+        return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+    };
+    const styles = (node) => (node ? [...styles(node.parentElement), getComputedStyle(node)] : []);
+    const [seen, faults] = [new Set(), []];
+    for (const node of document.querySelectorAll("#app *, dialog[open] *")) {
+        const hasText = [...node.childNodes].some((x) => x.nodeType === 3 && x.data.trim());
+        const kind = [node, node.parentElement, node.closest(".row")]
+            .map((x) => x && x.tagName + x.getAttribute("class") + x.getAttribute("style")).join();
+        if (!hasText || seen.has(kind) || !node.checkVisibility()) continue;
+        seen.add(kind);
+        const layers = styles(node), { color, fontSize } = layers.at(-1);
+        const behind = layers.map((x) => luminance(x.backgroundColor, 1)).at(-1);
+        const text = luminance(color, layers.reduce((a, x) => a * x.opacity, 1));
+        const contrast = Math.max(text / behind, behind / text);
+        if (parseFloat(fontSize) < 12 || contrast < 4.5) faults.push([kind, fontSize, contrast]);
+    }
+    return faults;
+}"""
+
+
+@pytest.mark.parametrize("theme", ["", "t"], ids=["light", "dark"])
+def test_all_text_is_large_enough_and_has_enough_contrast(visit, theme):
+    page = visit(sums("rdna"), "#kernel=3")
+    press(page, theme)
+    click(page, "Assembly", "vmcnt")
+    for keys in ("1", "2", "m", "4 / d s _ Enter Escape r", "5", "?"):
+        press(page, keys)
+        assert page.evaluate(ILLEGIBLE) == []
+
+
+def test_a_narrow_screen_scrolls_only_its_panes(visit):
+    page = visit(sums(), "#kernel=3")
+    size = page.viewport_size
+    page.set_viewport_size({"width": 400, "height": 800})
+    try:
+        for view in "12345":
+            press(page, f"{view} j")
+            assert page.evaluate("document.documentElement.scrollWidth") == 400
+            assert view == "5" or is_on_screen(page, ".pane:has(.row.selected)")
+    finally:
+        page.set_viewport_size(size)
 
 
 def test_the_listings_are_plain_text_in_the_file():

@@ -4,6 +4,7 @@ const ROW_HEIGHT = 19;
 const CHUNK = 64;
 const MOST_TICKS = 150;
 const SHOWN_DIGITS = 17;
+const SIDEWAYS_STEP = 120;
 
 class Listing {
   /**
@@ -87,7 +88,8 @@ class Listing {
     const row = this.rows[at];
     const isSelected = this.selection?.row === row;
     const classes = [MARKS[row.mark], this.selection?.relation(row), isSelected && "selected"];
-    line.className = ["row", ...classes, row === this.current && "current"]
+    const isOwn = this.selection?.isOwn(row);
+    line.className = ["row", ...classes, isOwn && "own", row === this.current && "current"]
       .filter(Boolean)
       .join(" ");
     line.setAttribute("aria-selected", isSelected);
@@ -108,8 +110,8 @@ class Listing {
       const own = this.kernel.uopOf(selection.row);
       const choices = [
         (row) => row === selection.row,
-        (row) => row.node !== undefined && row.node === selection.row.node,
-        (row) => (row.uops ? row.uops.includes(own) : this.kernel.uopOf(row) === own),
+        (row) => selection.isOwn(row),
+        (row) => this.kernel.uopOf(row) === own,
       ].map((test) => lit.find((at) => test(this.rows[at])));
       this.cursor = choices.find((at) => at !== undefined) ?? lit[0] ?? relations.indexOf("kin");
       this.reveal(this.cursor);
@@ -133,12 +135,20 @@ class Listing {
     this.fillView();
   }
 
-  /** Select the next row that passes `test`, going round at the end. */
-  chooseNext(test) {
-    const later = this.rows.findIndex((row, at) => at > this.cursor && test(row));
-    const found = later < 0 ? this.rows.findIndex(test) : later;
-    if (found >= 0) this.choose(found);
-    return found >= 0;
+  scrollSideways(direction) {
+    this.scroller.scrollLeft += direction * SIDEWAYS_STEP;
+  }
+
+  /** The numbers of the rows that pass `test`. */
+  matches(test) {
+    return this.rows.flatMap((row, at) => (test(row) ? [at] : []));
+  }
+
+  /** Select the next of these rows, or the previous, going round at the end. */
+  chooseNext(matches, direction = 1) {
+    const ordered = direction > 0 ? matches : matches.toReversed();
+    const found = ordered.find((at) => (at - this.cursor) * direction > 0) ?? ordered[0];
+    if (found !== undefined) this.choose(found);
   }
 }
 
@@ -164,9 +174,9 @@ function assemblyListing(kernel, rows, onSelect) {
   const bytes = (row) =>
     element("span.bytes", { style: `width:${digits + 1}ch`, title: row.encoding }, row.encoding);
   return new Listing(kernel, "Assembly", rows, onSelect, {
-    summary: `At the left: registers alive, ${digits ? "bytes, " : ""}and ? on a line that says why it is there.`,
+    summary: "The bar at the left is the registers alive. A line with ? says why it is there.",
     cells: (row) => [[pressureBar(kernel, row, 24), digits > 0 && bytes(row), whyBadge(row)]],
-    extra: digits + 16,
+    extra: digits + 12,
   });
 }
 

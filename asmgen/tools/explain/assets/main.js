@@ -1,6 +1,8 @@
 // The page's state (a kernel, a view, a pass and a selection), and the keys that change it.
 
 const SCROLLING_KEY = /^((Arrow|Page)(Up|Down)|Home|End)$/;
+// These have no lines to select, so the browser scrolls them.
+const REGIONS = ".scalars, .grid, .access, .memory, .values, .schedule";
 
 class Page {
   constructor() {
@@ -9,10 +11,13 @@ class Page {
     this.showsHostC = false;
     this.folded = new Set();
     const option = (article, at) => {
-      const size = article.dataset.size && ` (${article.dataset.size} instructions)`;
+      const { place, size } = article.dataset;
       return element(
         "option",
-        `${this.articles.length > 1 ? `${at + 1}. ` : ""}${article.firstChild.textContent}${size}`,
+        this.articles.length > 1 && `${at + 1}. `,
+        article.firstChild.textContent,
+        place && ` from ${place}`,
+        size && ` (${size} instructions)`,
       );
     };
     fill(
@@ -26,6 +31,7 @@ class Page {
     byId("show-help").addEventListener("click", () => byId("help").showModal());
     byId("close-help").addEventListener("click", () => byId("help").close());
     byId("find").addEventListener("keydown", (event) => this.#find(event));
+    byId("find").addEventListener("input", () => this.#count());
     byId("panes").addEventListener("focusin", (event) => {
       this.#activate(this.#listingAround(event.target) ?? this.active);
     });
@@ -34,14 +40,41 @@ class Page {
     });
     document.addEventListener("keydown", (event) => this.#press(event));
     window.addEventListener("resize", () => this.listings.forEach((each) => each.fillView()));
-    this.open(0);
+    window.addEventListener("hashchange", () => this.#goToAddress());
+    // Browsers limit how often an address may change, so a key that is held down waits for its end.
+    for (const type of ["keyup", "click", "change"])
+      document.addEventListener(type, () => this.#keepAddress());
+    this.#goToAddress();
   }
 
-  open(index) {
+  #keepAddress() {
+    const address = addressOf(this);
+    // A notebook's frame has no address of its own.
+    if (address !== location.hash && location.protocol !== "about:")
+      history.replaceState(null, "", address);
+  }
+
+  #goToAddress() {
+    const { index, view, pass, pane, line, step, lane } = readAddress(location.hash);
+    const views = [...byId("views").children].map((button) => button.dataset.view);
+    this.view = views.includes(view) ? view : views[0];
+    this.showsHostC = pane === "host-c";
+    this.open(index, pass);
+    if (step || lane) {
+      this.#startStepper();
+      this.stepper?.seek(step);
+      this.stepper?.follow(lane);
+    }
+    const row = rowsByName(this.kernel).get(pane)?.[line];
+    if (!row) return;
+    this.select(row);
+    this.#turnTo(this.listings.find((each) => each.rows.includes(row)) ?? this.active);
+  }
+
+  open(index, pass = this.stage?.name) {
     this.index = byId("kernel").selectedIndex = clamp(index, 0, this.articles.length - 1);
-    const name = this.stage?.name;
     const { data, stages } = (this.kernel = new Kernel(this.articles[this.index]));
-    this.stage = stages.find((stage) => stage.name === name) ?? stages[0];
+    this.stage = stages.find((stage) => stage.name === pass) ?? stages[0];
     this.selection = this.stepper = null;
     const sizes = (axes, noun) =>
       axes[1] * axes[2] === 1
@@ -63,6 +96,15 @@ class Page {
         element("div", { title: remark }, element("dt", term), element("dd", value)),
       ),
     );
+    const [place, text, caller] = data.source ?? [];
+    const onclick = () => this.setView("schedule");
+    byId("source").replaceChildren();
+    fill(byId("source"), {}, [
+      place && element("b", place),
+      text && element("code", { title: text }, text),
+      caller && element("span", `called from ${caller}`),
+      element("button.plain", { onclick }, "Schedule: ", prose(data.schedule.summary)),
+    ]);
     const chip = (stage) => {
       const attributes = {
         title: stage.summary,
@@ -91,13 +133,17 @@ class Page {
       columns: this.#columns,
       registers: this.#registers,
       step: this.#step,
+      schedule: () => [scheduleView(this.kernel.data.schedule)],
     };
     this.listings = [];
     byId("panes").replaceChildren(...builders[view].call(this));
-    this.#activate(this.listings[place] ?? this.listings.at(-1));
+    const first = view === "columns" ? this.#passListing : undefined;
+    this.#turnTo(this.listings[place] ?? first ?? this.listings.at(-1));
     const assembly = this.listings.find((each) => each.rows === this.kernel.assembly);
-    if (assembly)
-      assembly.scroller.scrollTop = (assembly.rows.indexOf(this.kernel.body[0]) - 1) * ROW_HEIGHT;
+    if (assembly) {
+      assembly.cursor = assembly.rows.indexOf(this.kernel.body[0]) - 1;
+      assembly.scroller.scrollTop = assembly.cursor * ROW_HEIGHT;
+    }
     if (view === "step") this.stepper?.draw();
     this.#markStage();
     this.#show();
@@ -113,10 +159,36 @@ class Page {
     const at = this.listings.indexOf(listing);
     const isOpen = (each) => !each.isFolded;
     this.active = this.listings.slice(at).find(isOpen) ?? this.listings.findLast(isOpen);
+    for (const each of this.listings) each.root.classList.toggle("active", each === this.active);
+    this.#count();
+  }
+
+  /** The same, and bring it onto the screen. */
+  #turnTo(listing) {
+    this.#activate(listing);
+    this.active?.root.scrollIntoView({ block: "nearest", inline: "nearest" });
+  }
+
+  /** The pane that the keys act on. If that was scrolled away, the nearest in view takes over. */
+  get #current() {
+    const frame = byId("panes").getBoundingClientRect();
+    const boxOf = (listing) => listing.root.getBoundingClientRect();
+    const share = (listing) => {
+      const { left, right, width } = boxOf(listing);
+      const seen = Math.min(right, frame.right) - Math.max(left, frame.left);
+      return listing.isFolded ? 0 : seen / Math.min(width, frame.width);
+    };
+    const isSeen = (listing) => share(listing) >= 0.45;
+    if (this.active && !isSeen(this.active)) {
+      const seen = this.listings.filter(isSeen);
+      this.#turnTo(seen.at(boxOf(this.active).left < frame.left ? 0 : -1) ?? this.active);
+    }
+    return this.active;
   }
 
   #focus() {
-    this.active?.scroller.focus({ preventScroll: true });
+    const pane = this.active?.scroller ?? byId("panes").querySelector(".schedule");
+    pane?.focus({ preventScroll: true });
   }
 
   /** A name for a pane's place, which outlasts the kernel and the pass that it shows. */
@@ -191,10 +263,14 @@ class Page {
     return [view.root];
   }
 
+  #startStepper() {
+    if (typeof this.kernel.data.trace !== "string")
+      this.stepper ??= new Stepper(this.kernel, this.#choose);
+  }
+
   #step() {
-    const { trace } = this.kernel.data;
-    if (typeof trace === "string") return [element("p.empty", trace)];
-    this.stepper ??= new Stepper(this.kernel, this.#choose);
+    this.#startStepper();
+    if (!this.stepper) return [element("p.empty", this.kernel.data.trace)];
     return [this.#keep(this.stepper.listing), this.stepper.root];
   }
 
@@ -209,12 +285,16 @@ class Page {
       const listing = stageListing(this.kernel, stage, this.#choose);
       const hadFocus = old.root.contains(document.activeElement);
       old.root.replaceWith(this.#keep(listing, this.listings.indexOf(old)));
-      if (this.active === old) this.active = listing;
+      if (this.active === old) this.#activate(listing);
       if (hadFocus) this.#focus();
       listing.reveal(stage.rows.findIndex((row) => row.mark));
       listing.show(this.selection);
     }
     this.#markStage();
+    if (this.view === "columns" && this.#passListing) {
+      this.#activate(this.#passListing);
+      if (byId("panes").contains(document.activeElement)) this.#focus();
+    }
     this.#passListing?.root.scrollIntoView({ block: "nearest", inline: "center" });
   }
 
@@ -222,6 +302,7 @@ class Page {
     [...byId("passes").children].forEach((chip, at) =>
       chip.setAttribute("aria-pressed", at === this.stage.index),
     );
+    byId("passes").children[this.stage?.index]?.scrollIntoView({ block: "nearest" });
   }
 
   #turnStage(direction) {
@@ -249,30 +330,59 @@ class Page {
       }
       this.select(row);
       // The link that had the focus is gone now.
-      this.#activate(this.listings.find((each) => each.rows.includes(row)) ?? this.active);
+      this.#turnTo(this.listings.find((each) => each.rows.includes(row)) ?? this.active);
       this.#focus();
     };
     byId("inspector").replaceChildren(...inspect(this.kernel, this.selection, go));
+    this.#count();
   }
 
   #sideways(direction) {
     if (this.view === "step") return this.stepper?.seek(this.stepper.at + direction);
     const open = this.listings.filter((each) => !each.isFolded);
-    this.active = open[clamp(open.indexOf(this.active) + direction, 0, open.length - 1)];
+    this.#turnTo(open[clamp(open.indexOf(this.#current) + direction, 0, open.length - 1)]);
     this.#focus();
-    this.active?.root.scrollIntoView({ block: "nearest", inline: "nearest" });
+  }
+
+  #scrollSideways(direction) {
+    const region = document.activeElement.closest(REGIONS);
+    if (region) region.scrollLeft += direction * SIDEWAYS_STEP;
+    else this.#current?.scrollSideways(direction);
+  }
+
+  #nextChange() {
+    const listing = this.#passListing;
+    if (!listing || listing.isFolded) return;
+    this.#turnTo(listing);
+    listing.chooseNext(listing.matches((row) => row.mark));
+    this.#focus();
+  }
+
+  #goToPeak() {
+    const [file] = this.kernel.files.toSorted((a, b) => b.peak - a.peak);
+    if (this.view !== "registers") this.setView("registers");
+    if (file) this.select(peakRow(this.kernel, file));
+  }
+
+  /** The rows of the current pane that have what Find holds. */
+  get #matches() {
+    const wanted = squeezed(byId("find").value).toLowerCase();
+    const test = (row) => squeezed(row.text).toLowerCase().includes(wanted);
+    return wanted ? this.active?.matches(test) : undefined;
+  }
+
+  #count() {
+    const matches = this.#matches;
+    byId("find").classList.toggle("missing", matches?.length === 0);
+    const at = matches?.findIndex((each) => this.active.rows[each] === this.selection?.row);
+    const count = at >= 0 ? `${at + 1} of ${matches.length}` : plural(matches?.length ?? 0, "line");
+    byId("found").textContent = matches ? `${count} in ${this.active.title}` : "";
   }
 
   #find(event) {
-    const input = event.target;
-    if (event.key === "Escape") this.active?.scroller.focus();
-    input.classList.remove("missing");
-    if (event.key !== "Enter" || !input.value.trim()) return;
-    const wanted = squeezed(input.value).toLowerCase();
-    const isFound = this.active?.chooseNext((row) =>
-      squeezed(row.text).toLowerCase().includes(wanted),
-    );
-    input.classList.toggle("missing", !isFound);
+    const listing = this.#current;
+    if (event.key === "Escape") this.#focus();
+    if (event.key === "Enter") listing?.chooseNext(this.#matches ?? [], event.shiftKey ? -1 : 1);
   }
 
   #press(event) {
@@ -281,12 +391,16 @@ class Page {
       event.metaKey || (event.ctrlKey && !event.altKey) || (event.altKey && event.key.length > 1);
     if (isShortcut || byId("help").open || event.target === byId("find")) return;
     if (event.target.matches("select, input") && event.key.length > 1) return;
-    if (event.target.matches(".scalars, .grid, .memory") && SCROLLING_KEY.test(event.key)) return;
+    if (event.target.matches(REGIONS) && SCROLLING_KEY.test(event.key)) return;
+    // The schedule has no lines either. Once it has the focus, the key scrolls it.
+    if (this.view === "schedule" && SCROLLING_KEY.test(event.key)) return this.#focus();
     const line = (at) => {
+      this.#current?.choose(at);
       this.#focus();
-      this.active?.choose(at);
     };
-    const by = (distance) => line((this.active?.cursor ?? 0) + distance);
+    const by = (distance) => line((this.#current?.cursor ?? 0) + distance);
+    const sideways = (direction) =>
+      event.shiftKey ? this.#scrollSideways(direction) : this.#sideways(direction);
     const actions = {
       ArrowDown: () => by(1),
       ArrowUp: () => by(-1),
@@ -296,11 +410,14 @@ class Page {
       PageUp: () => by(-20),
       Home: () => line(0),
       End: () => line(Infinity),
-      ArrowLeft: () => this.#sideways(-1),
-      ArrowRight: () => this.#sideways(1),
+      ArrowLeft: () => sideways(-1),
+      ArrowRight: () => sideways(1),
+      h: () => this.#scrollSideways(-1),
+      l: () => this.#scrollSideways(1),
       "[": () => this.#turnStage(-1),
       "]": () => this.#turnStage(1),
-      c: () => this.#passListing?.chooseNext((row) => row.mark) && this.#focus(),
+      c: () => this.#nextChange(),
+      m: () => this.#goToPeak(),
       p: () => this.#turnKernel(-1),
       n: () => this.#turnKernel(1),
       r: () => this.view === "step" && this.stepper?.runToLine(),

@@ -144,6 +144,15 @@ class Selection {
     return nodes;
   }
 
+  /** Whether `row` is the selected line itself at another stage, and no mere origin of it. */
+  isOwn(row) {
+    if (row === this.row) return true;
+    if (this.relation(row) !== "linked") return false;
+    if (row.node !== undefined && this.row.node !== undefined) return row.node === this.row.node;
+    const own = this.kernel.uopOf(this.row);
+    return row.uops ? row.uops.includes(own) : this.kernel.uopOf(row) === own;
+  }
+
   /** How `row` is lit: "linked", "cause", "kin", or not at all. */
   relation(row) {
     if (row === this.row) return "linked";

@@ -8,6 +8,16 @@ const aliveAt = (kernel, place) =>
     .map((file) => `${file.pressure[place]} ${file.name}`)
     .join(", ");
 
+/** The row at which the most registers of a file are alive. */
+const peakRow = (kernel, file) =>
+  kernel.body.find((row) => row.place === file.pressure.indexOf(file.peak));
+
+/** Whether a register counts in the pressure at an instruction. A branch may keep it for its target. */
+function isAlive({ spans, writes, reads }, place) {
+  const last = reads.includes(place) ? place + 1 : place;
+  return writes.includes(place) || spans.some(([start, end]) => start <= place && last <= end);
+}
+
 /** A row's live registers as one stacked bar, which is `width` pixels long at the fullest row. */
 function pressureBar(kernel, row, width) {
   const bar = element("span.pressure", { style: `width:${width}px` });
@@ -32,7 +42,7 @@ class RegisterView {
     this.kernel = kernel;
     this.rows = kernel.body;
     this.rowAt = new Map(this.rows.map((row, at) => [row.place, at]).reverse());
-    this.pitch = clamp(Math.floor(700 / registers.length), 4, 16);
+    this.pitch = clamp(Math.floor(480 / registers.length), 4, 16);
     this.width = this.#left(registers.length - 1) + this.pitch + 14;
     this.bars = [];
     const code =
@@ -68,13 +78,14 @@ class RegisterView {
     root.classList.add("ranges");
     root.style.setProperty("--code", `${code}ch`);
     sheet.style.minWidth = top.style.minWidth = `calc(${this.offset} + ${this.width}px + 64ch)`;
+    this.alive = element("aside.pane.values", { tabindex: 0, "aria-label": "Values alive" });
     this.root = element(
       "div.stack",
       element(
         "div.charts",
         files.map((file, at) => !isFlag(file) && this.#chart(at)),
       ),
-      root,
+      element("div.beside", root, this.alive),
     );
   }
 
@@ -83,9 +94,9 @@ class RegisterView {
   }
 
   #names() {
-    const every = Math.ceil(11 / this.pitch);
+    const every = Math.ceil(13 / this.pitch);
     const labels = this.kernel.registers.map((register, at) => {
-      const transform = `translate(${this.#left(at) + this.pitch / 2 + 3.5} 38) rotate(-90)`;
+      const transform = `translate(${this.#left(at) + this.pitch / 2 + 4} 38) rotate(-90)`;
       return (
         at % every === 0 &&
         shape("text", { transform, class: fileClass(register.file) }, register.name)
@@ -141,10 +152,45 @@ class RegisterView {
       (row) => row.place !== null && row.node === selection?.row.node,
     )?.place;
     this.bars.forEach((each) => this.#lightBar(each));
+    this.alive.replaceChildren(...this.#values());
     for (const needle of this.root.querySelectorAll(".needle")) {
       needle.setAttribute("x1", (this.place ?? -9) + 0.5);
       needle.setAttribute("x2", (this.place ?? -9) + 0.5);
     }
+  }
+
+  /** What is alive at the selected line, by the instructions that wrote it. */
+  #values() {
+    const { kernel, place } = this;
+    if (place === undefined) {
+      return [
+        element("p.empty", "Select a line to list what is alive there. Press m for the peak."),
+      ];
+    }
+    const alive = kernel.registers.filter(
+      (each) => !isFlag(kernel.files[each.file]) && isAlive(each, place),
+    );
+    const writers = Map.groupBy(alive, ({ writes }) => writes.findLast((at) => at <= place) ?? -1);
+    const entry = ([writer, registers]) => {
+      const at = this.rowAt.get(writer);
+      return element(
+        "button.link",
+        { onclick: () => this.listing.choose(at ?? 0) },
+        element(
+          "span.held",
+          registers.map(({ name, file }) => element(`b.${fileClass(file)}`, name)),
+        ),
+        element(
+          "span.code",
+          writer < 0 ? "set at the launch" : coloured(squeezed(this.rows[at].text)),
+        ),
+      );
+    };
+    return [
+      element("h3", `Alive here: ${aliveAt(kernel, place)}`),
+      element("p.note", "Each with the latest line above that writes it."),
+      ...[...writers].sort(([a], [b]) => a - b).map(entry),
+    ];
   }
 
   /** The values that the selected instruction reads or writes stand out. */
@@ -173,14 +219,15 @@ class RegisterView {
       );
     });
     const figures = [
-      `peak ${peak}`,
       `${used} used${limit ? ` of ${limit}` : ""}`,
       slots && plural(slots, "spill slot"),
     ];
+    const onclick = () => this.listing.choose(this.rowAt.get(pressure.indexOf(peak)));
     const caption = element(
       "figcaption",
       element("b", name),
-      ` ${figures.filter(Boolean).join(" · ")}`,
+      element("button.peak", { title: "Go to the peak (m)", onclick }, `peak ${peak}`),
+      `${figures.filter(Boolean).join(" · ")}`,
     );
     return element(
       `figure.${fileClass(index)}`,

@@ -44,7 +44,8 @@ function bitsOf(type) {
 function spellFloat(number, bits) {
   if (!Number.isFinite(number)) return String(number).replace("Infinity", "inf");
   const size = Math.abs(number);
-  if (Number.isInteger(number) && size < 1e10) return Object.is(number, -0) ? "-0.0" : `${number}.0`;
+  if (Number.isInteger(number) && size < 1e10)
+    return Object.is(number, -0) ? "-0.0" : `${number}.0`;
   const rounded = (digits) => Number(number.toPrecision(digits));
   let shown = bits < 32 ? rounded(5) : number;
   if (bits === 32)
@@ -59,6 +60,10 @@ class Stepper {
     this.lane = this.at = 0;
     this.lanes = trace.lanes.map((text) => this.#parseLanes(text));
     this.buffers = trace.buffers.map(([name, address, size]) => ({ name, address, size }));
+    this.accesses = trace.accesses.map(([step, isStore, where, row, size, cost, leastCost]) => {
+      const buffer = this.buffers[where]?.name;
+      return { step, isStore, buffer, offsets: this.lanes[row], size, cost, leastCost };
+    });
     this.known = new Map(kernel.registers.map((register) => [register.name, register]));
     this.listing = assemblyListing(kernel, kernel.body, onSelect);
 
@@ -82,6 +87,7 @@ class Stepper {
     const region = (label) => ({ tabindex: 0, role: "region", "aria-label": label });
     this.scalars = element("div.cells.scalars", region("Scalar registers"));
     this.memory = element("div.memory", region("Memory"));
+    this.access = element("div.access", region("Sectors and banks"));
     this.grid = element("div.grid", region("Registers by lane"));
     this.root = element(
       "section.pane.warp",
@@ -109,6 +115,7 @@ class Stepper {
       this.now,
       this.scalars,
       this.grid,
+      this.accesses.length > 0 && this.access,
       this.memory,
     );
     this.#buildRegisters();
@@ -317,6 +324,7 @@ class Stepper {
       });
     }
     this.#drawNow(row, isOn, state);
+    this.#drawAccess();
     this.memory.replaceChildren(...[...this.areas.values()].map((area) => this.#drawArea(area)));
   }
 
@@ -377,6 +385,20 @@ class Stepper {
       ),
       this.at === steps.length && ending && element("p.ending", prose(ending)),
     ]);
+  }
+
+  /** The latest step that went to memory. */
+  #drawAccess() {
+    const latest = this.accesses.findLast(({ step }) => step <= this.at)?.step;
+    const figures = this.accesses
+      .filter(({ step }) => step === latest)
+      .map((access) => accessFigure(access, this.trace.sectorBytes, this.lane));
+    const hint = element(
+      "p",
+      "A load or a store will show here the sectors or banks that it touches.",
+    );
+    this.access.classList.toggle("past", latest !== this.at);
+    this.access.replaceChildren(...(figures.length ? figures : [hint]));
   }
 
   #drawArea({ name, type, parts }) {
