@@ -80,9 +80,8 @@ class ExportedModule:
             more = {LISTING_FILE: listing.encode(errors="backslashreplace")}
             fields = {"name": self.name, "target": self.target, "arch": self.arch}
             fields["files"] = _listed(self.__files | more)
-        saving.save(
-            folder, {**self.__files, **more, MANIFEST_FILE: document.dump(fields, self.phase)}
-        )
+        text = document.dump(fields, self.phase, self.__manifest.version)
+        saving.save(folder, {**self.__files, **more, MANIFEST_FILE: text})
 
     def __repr__(self) -> str:
         return f"<module {self.name} for {self.target} {self.arch}, at the phase {self.phase}>"

@@ -70,5 +70,6 @@ class Kernels:
             scalars=tuple(ScalarParameter(*each) for each in linear.scalars),
             max_grid=max_grid,
             max_block=max_block,
+            dynamic_shared_bytes=backend.dynamic_shared_bytes(binary) if backend else 0,
         )
         return CompiledKernel(linear, entry, text, binary)

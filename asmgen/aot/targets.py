@@ -79,6 +79,13 @@ class ExportTarget:
         limits = self.backend.limits if self.backend else _ONE_THREAD
         for kernel in kernels:
             limits.check(kernel.name, kernel.max_grid, kernel.max_block)
+            if self.backend:
+                self.backend.check_shared(kernel.name, kernel.dynamic_shared_bytes, self.arch)
+
+    def can_run(self, code_chip: str) -> bool:
+        return (
+            self.backend.can_run(code_chip, self.arch) if self.backend else code_chip == self.arch
+        )
 
     def chip_of(self, binary: bytes) -> str | None:
         """The chip that a binary says it is for."""

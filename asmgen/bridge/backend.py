@@ -5,14 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from tinygrad.device import Compiled
 from tinygrad.helpers import Target
 from tinygrad.renderer import Renderer
 
 from asmgen.compiler.limits import Limits, Shape
-from asmgen.errors import ConfigurationError
+from asmgen.errors import ConfigurationError, LimitError
 
 if TYPE_CHECKING:
     from asmgen.bridge.cards import Card
@@ -91,6 +91,20 @@ class Backend(ABC):
         """
         return ()
 
+    def dynamic_shared_bytes(self, binary: bytes) -> int:
+        """The shared memory that a kernel's launch must ask for, beyond what its code declares."""
+        return 0
+
+    def max_shared_bytes(self, chip: str) -> int:
+        """The most shared memory that a block can have on `chip`."""
+        return self.limits.shared_bytes
+
+    def check_shared(self, kernel_name: str, size: int, chip: str) -> None:
+        if size > (limit := self.max_shared_bytes(chip)):
+            raise LimitError(
+                f"kernel {kernel_name} needs {size} bytes of shared memory; {chip} allows {limit}"
+            )
+
     def binary_chip(self, binary: bytes) -> str | None:
         """The chip that a compiled kernel is for, if it says."""
         return None
@@ -125,6 +139,10 @@ class Backend(ABC):
 
     def prepare_host(self, host: str) -> None:
         """Called before tinygrad imports its device `host` to run this target's code."""
+        return None
+
+    def prepare_host_program(self, host: str, program: Any, binary: bytes) -> None:
+        """Called once tinygrad's device `host` has loaded `binary` as `program`."""
         return None
 
     def open_gpu(self, device: str, interface: str) -> Compiled:

@@ -119,9 +119,12 @@ def load_program(
 def _load_checked(load: Callable[[TinyELF], Any], program: TinyELF) -> CheckedProgram | HostProgram:
     backend = registry.backend_for(program.target.device)
     guard_launches()
+    if shared := backend.dynamic_shared_bytes(program.lib):
+        backend.check_shared(program.name, shared, program.target.arch)
     loaded = load(replace(program, name=backend.symbol_name(program.name)))
     if isinstance(loaded, CheckedProgram):
         return loaded
+    backend.prepare_host_program(program.target.device, loaded, program.lib)
     return HostProgram(loaded, program.name, backend.limits)
 
 

@@ -88,6 +88,10 @@ class SimulatedProgram(CheckedProgram):
         self.backend = device.backend
         self.binary = program.lib
         self.kernel = device.backend.load_simulated(program.lib, program.name)
+        # Only now is the sum of its static and dynamic shared memory known.
+        if self.backend.dynamic_shared_bytes(program.lib):
+            shared = getattr(self.kernel, "shared_bytes", 0)
+            self.backend.check_shared(program.name, shared, program.target.arch)
 
     def run(
         self, grid: Shape, block: Shape, arguments: bytes, buffers: Sequence[Extent], wait: bool

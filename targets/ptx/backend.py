@@ -1,7 +1,8 @@
 """The PTX target as the plugin sees it. Imports are late, so each use loads only what it needs."""
 
 import contextlib
-from typing import TYPE_CHECKING
+import re
+from typing import TYPE_CHECKING, Any
 
 from tinygrad.device import Compiled
 from tinygrad.helpers import Target
@@ -51,12 +52,21 @@ class PTXBackend(Backend):
     def parameter_alignments(self, assembly: str) -> list[int]:
         return listing.parameter_alignments(assembly)
 
+    def dynamic_shared_bytes(self, binary: bytes) -> int:
+        return listing.dynamic_shared_bytes(binary.decode(errors="replace"))
+
+    def max_shared_bytes(self, chip: str) -> int:
+        return find_chip(chip).shared_bytes
+
     def binary_chip(self, binary: bytes) -> str | None:
         return listing.target_chip(binary.decode(errors="replace"))
 
     def can_run(self, code_chip: str, chip: str) -> bool:
         # The driver compiles PTX for any chip that is no older than its target.
-        return find_chip(code_chip).capability <= find_chip(chip).capability
+        # With a letter, as in sm_90a, it is only for that chip.
+        number, letter = re.fullmatch(r"\D*(\d*)(.*)", code_chip).groups()  # type: ignore[union-attr]
+        needed, capability = int(number or 0), find_chip(chip).capability
+        return needed == capability if letter else 0 < needed <= capability
 
     def vendor_tools(self, chip: str) -> "VendorTools":
         from asmgen_targets.ptx.vendor import NVIDIATools
@@ -80,6 +90,14 @@ class PTXBackend(Backend):
         if host == "CUDA":
             with contextlib.suppress(OSError):  # tinygrad's own search may still find a driver.
                 library.load_driver()
+
+    def prepare_host_program(self, host: str, program: Any, binary: bytes) -> None:
+        # NV reads the size from the cubin.
+        if host == "CUDA" and (size := self.dynamic_shared_bytes(binary)):
+            from asmgen_targets.ptx.runtime.binding_driver import allow_shared
+
+            allow_shared(program.prg, size)
+            program.smem = size  # Its launches and graphs pass this on.
 
     def open_gpu(self, device: str, interface: str) -> Compiled:
         from asmgen_targets.ptx.runtime.device import GPUDevice

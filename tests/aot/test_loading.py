@@ -89,7 +89,7 @@ LAUNCH = "functions.0.steps.0"
 @pytest.mark.parametrize(
     ("path", "value", "cause"),
     [
-        ("version", 2, "version 2, is newer than this asmgen's"),
+        ("version", 3, "version 3, is newer than this asmgen's"),
         ("version", True, "version is True"),
         ("format", "other", "not an export's"),
         ("target", "metal", "no target 'metal'"),
@@ -102,6 +102,7 @@ LAUNCH = "functions.0.steps.0"
             for path in ("../x", "/etc/passwd", "kernels/../../x", "C:x", "..\\x", "a\0")
         ),
         ("kernels.0.binary", "host/Makefile", "has no checksum"),
+        ("kernels.0.dynamic_shared_bytes", 16, "needs 0 bytes .* the manifest says 16"),
         ("kernels.0.symbol", "other", "has no entry point 'other'"),
         (f"{LAUNCH}.buffers.0.offset", 1 << 20, "points outside the buffer 'arena'"),
         (f"{LAUNCH}.buffers.0.offset", -16, "points outside the buffer"),

@@ -22,6 +22,8 @@ from dataclasses import dataclass, field
 from tinygrad.runtime.autogen.cuda import CUDA_KERNEL_NODE_PARAMS_v1, CUDA_MEMCPY3D_v2
 
 from tests.stand_in.gpu import (
+    MAX_OPTIN_SHARED_BYTES,
+    MAX_SHARED_BYTES,
     MEMORY,
     Context,
     Event,
@@ -43,6 +45,7 @@ int32 = c_uint
 JIT_INFO_LOG_SIZE, JIT_ERROR_LOG, JIT_ERROR_LOG_SIZE = 4, 5, 6
 LAUNCH_END, LAUNCH_BUFFER_POINTER, LAUNCH_BUFFER_SIZE = 0, 1, 2
 ATTRIBUTE_CAPABILITY_MAJOR, ATTRIBUTE_CAPABILITY_MINOR = 75, 76
+ATTRIBUTE_MAX_DYNAMIC_SHARED = 8
 MEMORY_TYPE_DEVICE = 2
 WORKS_BEFORE_INIT = {"cuInit", "cuDriverGetVersion", "cuGetErrorName", "cuGetErrorString"}
 
@@ -264,7 +267,7 @@ class Driver:
         try:
             text, capability = ctypes.string_at(image).decode(), self._capability(context.device)
             kernels = compile_ptx(text, capability, self.settings.ptx_version)
-            self._register(result, Module(context, kernels))
+            self._register(result, Module(context, text, kernels))
         except RefusedError as refusal:
             log = refusal.log.encode()
             raise
@@ -292,7 +295,15 @@ class Driver:
         self._current()
         module, name = self._find(module, Module), ctypes.string_at(name).decode()
         require(name in module.kernels, Status.NOT_FOUND)
-        self._register(result, Function(module, module.kernels[name]))
+        kernel = module.kernels[name]
+        self._register(result, Function(module, kernel, MAX_SHARED_BYTES - kernel.shared_bytes))
+
+    def cuFuncSetAttribute(self, function, attribute: int32, value: int32):
+        function = self._find(function, Function)
+        require(attribute == ATTRIBUTE_MAX_DYNAMIC_SHARED, Status.NOT_SUPPORTED)
+        most = MAX_OPTIN_SHARED_BYTES[self._capability(function.module.context.device)]
+        require(function.kernel.shared_bytes + value <= most, Status.INVALID_VALUE)
+        function.max_dynamic_shared_bytes = value
 
     def _prepare_launch(self, function, grid, block, shared_bytes, parameters, extra):
         function = self._find(function, Function)

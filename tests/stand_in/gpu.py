@@ -1,6 +1,7 @@
 """What the stand-in driver's handles refer to: contexts, kernels, launches and graphs."""
 
 import enum
+import functools
 import math
 import re
 import sys
@@ -8,6 +9,7 @@ from dataclasses import dataclass, field
 
 from asmgen.errors import CompileError, SimulatorFaultError
 from asmgen.simulator.memory import Memory
+from asmgen_targets.ptx.runtime.listing import dynamic_shared_line
 from asmgen_targets.ptx.simulator import load_module
 
 # From the CUDA C++ Programming Guide's table of compute capabilities. They are written out here,
@@ -16,6 +18,8 @@ MAX_GRID = (2147483647, 65535, 65535)
 MAX_BLOCK = (1024, 1024, 64)
 MAX_THREADS = 1024
 MAX_SHARED_BYTES = 49152
+# What a function can be allowed, by compute capability.
+MAX_OPTIN_SHARED_BYTES = {75: 65536, 80: 166912, 86: 101376, 89: 101376, 90: 232448}
 
 # All contexts share one address space, as they do under unified addressing.
 MEMORY = Memory()
@@ -72,6 +76,7 @@ class Context:
 @dataclass(eq=False)
 class Module:
     context: Context
+    text: str
     kernels: dict
     loaded: bool = True
 
@@ -80,12 +85,20 @@ class Module:
 class Function:
     module: Module
     kernel: object
+    max_dynamic_shared_bytes: int
 
 
 @dataclass(eq=False)
 class Event:
     context: Context
     time: float | None = None
+
+
+@functools.lru_cache(maxsize=16)
+def _load(text, dynamic_shared_bytes):
+    """A driver reads no comment, so the simulator is told only of what a launch asks for."""
+    text = re.sub("//.*", "", text)
+    return load_module(f"{text}\n{dynamic_shared_line(dynamic_shared_bytes)}")
 
 
 def compile_ptx(text, capability, newest_version):
@@ -106,7 +119,7 @@ def compile_ptx(text, capability, newest_version):
     message = log(line, "SM version specified by .target is higher than default SM version assumed")
     require(int(target) <= capability, Status.INVALID_PTX, message)
     try:
-        kernels = load_module(text)
+        kernels = _load.__wrapped__(text, 0)
     except CompileError as error:
         line = re.search(r"line (\d+)", str(error))
         raise RefusedError(
@@ -134,14 +147,16 @@ class Launch:
         require(threads <= MAX_THREADS, Status.INVALID_VALUE)
         require(kernel.required_block in (None, self.block), Status.INVALID_VALUE)
         require(threads <= (kernel.max_threads or MAX_THREADS), Status.INVALID_VALUE)
-        shared_bytes = kernel.shared_bytes + self.dynamic_shared_bytes
-        require(shared_bytes <= MAX_SHARED_BYTES, Status.INVALID_VALUE)
+        most = self.function.max_dynamic_shared_bytes
+        require(self.dynamic_shared_bytes <= most, Status.INVALID_VALUE)
         size = max((p.offset + p.size for p in kernel.parameters), default=0)
         require(len(self.arguments) == size, Status.LAUNCH_OUT_OF_RESOURCES)
 
     def run(self):
         self.check()
         context, kernel = self.function.module.context, self.function.kernel
+        if self.dynamic_shared_bytes:
+            kernel = _load(self.function.module.text, self.dynamic_shared_bytes)[kernel.name]
         try:
             for parameter in kernel.parameters:
                 data = self.arguments[parameter.offset : parameter.offset + parameter.size]

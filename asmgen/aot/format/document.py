@@ -26,9 +26,9 @@ _JSON_TYPES = {
 _LINE_LENGTH = 100
 
 
-def dump(fields: Document, phase: str) -> bytes:
+def dump(fields: Document, phase: str, version: int) -> bytes:
     """The text of a manifest. `fields` may hold the classes of `manifest`."""
-    document = {"format": FORMAT, "version": VERSION, "phase": phase, **fields}
+    document = {"format": FORMAT, "version": version, "phase": phase, **fields}
     document = json.loads(json.dumps(document, default=vars))
     return (_lay_out(document | {"checksum": checksum(document)}, "") + "\n").encode()
 

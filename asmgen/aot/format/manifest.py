@@ -15,7 +15,7 @@ from typing import Literal
 from asmgen.frontend.symbolic.expressions import Expression, Size
 
 FORMAT = "asmgen-export"
-VERSION = 1
+VERSION = 2  # The newest that this release reads.
 MANIFEST_FILE = "manifest.json"
 WEIGHTS_FILE = "weights.safetensors"
 # A file in here stands for the one with the same path in the export: a save has yet to move it.
@@ -99,7 +99,8 @@ class Kernel:
     """Compiled code, whose arguments are its pointers and then its scalars, as in a C struct.
 
     `name` is a C identifier that no other kernel of the export has, in any letter case. `symbol`
-    is the entry point in the binary.
+    is the entry point in the binary. Each launch asks for `dynamic_shared_bytes`, beyond the shared
+    memory that the binary declares.
     """
 
     name: str
@@ -110,6 +111,7 @@ class Kernel:
     scalars: tuple[ScalarParameter, ...]
     max_grid: tuple[int, ...]
     max_block: tuple[int, ...]
+    dynamic_shared_bytes: int = field(default=0, metadata={"optional": True})
 
 
 @dataclass(frozen=True)
@@ -197,3 +199,8 @@ class Manifest:
     kernels: tuple[Kernel, ...]
     files: tuple[File, ...]
     host_files: tuple[File, ...] = ()
+
+    @property
+    def version(self) -> int:
+        """The oldest version whose readers run this correctly."""
+        return 2 if any(kernel.dynamic_shared_bytes for kernel in self.kernels) else 1

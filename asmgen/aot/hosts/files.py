@@ -108,6 +108,8 @@ def _kernel_table(
             define = _text_constant if gpu.code_is_text else _binary_constant
             definitions.append(define(code, contents[kernel.binary]))
             entry = f".symbol = {string(kernel.symbol)}, .code = {code}"
+            if kernel.dynamic_shared_bytes:
+                entry += f", .dynamic_shared_bytes = {kernel.dynamic_shared_bytes}"
         sizes = "".join(str(ITEM_SIZES[scalar.dtype]) for scalar in kernel.scalars)
         parameters = string("p" * len(kernel.buffers) + sizes)
         rows.append(f"    {{.name = {string(kernel.name)}, .parameters = {parameters},\n")

@@ -9,6 +9,7 @@ import functools
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import tinygrad.device
@@ -93,7 +94,7 @@ def open_devices(target: ExportTarget, numbers: Sequence[int]) -> list[Device]:
     _check_chip(backend, target.arch, requested.arch or target.arch, "DEV asks for")
     if requested.interface != SIMULATOR_INTERFACE:
         announce_simulator(backend, requested.arch or target.arch)
-    return [_Simulator(target) for _ in numbers]
+    return [_Simulator(replace(target, arch=requested.arch or target.arch)) for _ in numbers]
 
 
 def open_host_device(target: ExportTarget) -> "HostDevice":
@@ -142,6 +143,7 @@ class _Simulator(HostDevice):
     def load(self, kernel: Kernel, assembly: bytes, binary: bytes) -> Launcher:
         backend = self.target.backend
         assert backend is not None
+        backend.check_shared(kernel.name, kernel.dynamic_shared_bytes, self.target.arch)
         # A kernel is translated when it is first launched: a program may never call its function.
         translated = functools.cache(lambda: backend.load_simulated(binary, kernel.symbol))
         types = [TINYGRAD_TYPES[scalar.dtype] for scalar in kernel.scalars]
@@ -181,7 +183,7 @@ class _GPU(Device):
 
     def __init__(self, backend: Backend, chip: str, number: int) -> None:
         self.device = tinygrad.device.Device[f"{backend.name}:{number}"]
-        self.allocator = self.device.allocator
+        self.backend, self.allocator = backend, self.device.allocator
         _check_chip(backend, chip, self.device.arch, f"{self.device.device} is")
         self.target = Target(backend.name, RENDERER_NAME, chip)
 
@@ -209,6 +211,7 @@ class _GPU(Device):
             super().copy(destination, source, size, source_device)
 
     def load(self, kernel: Kernel, assembly: bytes, binary: bytes) -> Launcher:
+        self.backend.check_shared(kernel.name, kernel.dynamic_shared_bytes, self.device.arch)
         types = [dtypes.uint8] * len(kernel.buffers)
         types += [TINYGRAD_TYPES[scalar.dtype] for scalar in kernel.scalars]
         signature = tuple((None, slot, dtype, ()) for slot, dtype in enumerate(types))

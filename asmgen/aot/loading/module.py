@@ -74,9 +74,15 @@ def _read_kernels(folder: Path, manifest: Manifest, target: ExportTarget) -> dic
         for path in (kernel.assembly, kernel.binary):
             with reading.open_checked(folder, files[path]) as file:
                 code[path] = file.read(file.size)
-        if (chip := target.chip_of(code[kernel.binary])) not in (None, manifest.arch):
+        if (chip := target.chip_of(code[kernel.binary])) and not target.can_run(chip):
             raise LoadError(
                 f"wrong chip: {kernel.binary} is for {chip}, and the manifest says {manifest.arch}"
+            )
+        shared = target.backend.dynamic_shared_bytes(code[kernel.binary]) if target.backend else 0
+        if shared != kernel.dynamic_shared_bytes:
+            raise LoadError(
+                f"{kernel.binary} needs {shared} bytes of dynamic shared memory, "
+                f"and the manifest says {kernel.dynamic_shared_bytes}"
             )
         # A binary that names its chip names its entry point too.
         if chip and kernel.symbol.encode() not in _WORD.findall(code[kernel.binary]):

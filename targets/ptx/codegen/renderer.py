@@ -7,7 +7,7 @@ from asmgen.frontend.renderer import AssemblyRenderer
 from asmgen.frontend.schedule.facts import ChipFacts
 from asmgen_targets.ptx import chips
 from asmgen_targets.ptx.codegen.language import PTXLanguage
-from asmgen_targets.ptx.runtime.compiler import compiler_for
+from asmgen_targets.ptx.runtime.compiler import compiler_for, usable_shared_bytes
 
 
 class ASMGENRenderer(AssemblyRenderer):
@@ -16,13 +16,15 @@ class ASMGENRenderer(AssemblyRenderer):
     global_max = chips.MAX_GRID
     local_max = chips.MAX_BLOCK
     shared_max = chips.MAX_STATIC_SHARED_BYTES
-    # An H100 has 132 multiprocessors, and an RTX 4090 has 128.
-    chip_facts = ChipFacts(multiprocessors=128, shared_bytes=shared_max)
 
     def __init__(self, target: Target) -> None:
         self.chip = chips.find_chip(target.arch)
         super().__init__(target)
         self.compiler = compiler_for(target)
+        # An H100 has 132 multiprocessors, and an RTX 4090 has 128.
+        self.chip_facts = ChipFacts(
+            multiprocessors=128, shared_bytes=usable_shared_bytes(target, self.chip)
+        )
 
     def language(self) -> PTXLanguage:
         return PTXLanguage(self.chip)

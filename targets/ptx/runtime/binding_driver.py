@@ -30,6 +30,11 @@ def call(function: Any, *arguments: Any) -> None:
         raise DriverError(f"{function.__name__} failed: {_error_text(status)}")
 
 
+def allow_shared(function: Any, size: int) -> None:
+    attribute = cuda.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+    call(cuda.cuFuncSetAttribute, function, attribute, size)
+
+
 def _create(kind: Any, function: Any, *arguments: Any) -> Any:
     """Call a function whose first parameter receives the result."""
     call(function, ctypes.byref(result := kind()), *arguments)
@@ -108,16 +113,23 @@ class BindingDriver(Driver):
     def find_function(self, module: Any, name: str) -> Any:
         return _create(cuda.CUfunction, cuda.cuModuleGetFunction, module, name.encode())
 
-    def launch(self, function: Any, grid: Shape, block: Shape, arguments: bytes) -> None:
+    def allow_shared(self, function: Any, size: int) -> None:
+        allow_shared(function, size)
+
+    def launch(
+        self, function: Any, grid: Shape, block: Shape, shared: int, arguments: bytes
+    ) -> None:
         data, size = ctypes.cast(arguments, ctypes.c_void_p), ctypes.c_size_t(len(arguments))  # type: ignore[arg-type]
         extra = _LaunchExtra(_BUFFER_POINTER, data, _BUFFER_SIZE, ctypes.addressof(size), _END)
-        call(cuda.cuLaunchKernel, function, *grid, *block, 0, None, None, extra)
+        call(cuda.cuLaunchKernel, function, *grid, *block, shared, None, None, extra)
 
-    def time_launch(self, function: Any, grid: Shape, block: Shape, arguments: bytes) -> float:
+    def time_launch(
+        self, function: Any, grid: Shape, block: Shape, shared: int, arguments: bytes
+    ) -> float:
         start, end = (_create(cuda.CUevent, cuda.cuEventCreate, 0) for _ in range(2))
         try:
             call(cuda.cuEventRecord, start, None)
-            self.launch(function, grid, block, arguments)
+            self.launch(function, grid, block, shared, arguments)
             call(cuda.cuEventRecord, end, None)
             call(cuda.cuEventSynchronize, end)
             return float(_create(ctypes.c_float, cuda.cuEventElapsedTime, start, end).value) / 1000

@@ -6,13 +6,29 @@ from pathlib import Path
 
 from tinygrad.device import Compiler
 from tinygrad.helpers import CCACHE, Target
-from tinygrad.runtime.autogen import nvjitlink
+from tinygrad.runtime.autogen import libc, nvjitlink
 from tinygrad.runtime.support.compiler_cuda import cuda_disassemble
+from tinygrad.runtime.support.elf import elf_loader
 
 from asmgen import cache
-from asmgen.errors import CompileError, ConfigurationError
+from asmgen.errors import CompileError, ConfigurationError, LimitError
+from asmgen_targets.ptx.chips import MAX_STATIC_SHARED_BYTES, Chip
 from asmgen_targets.ptx.runtime.library import fetch, find_library
-from asmgen_targets.ptx.runtime.listing import explain_log
+from asmgen_targets.ptx.runtime.listing import dynamic_shared_bytes, explain_log, without_comments
+
+# tinygrad's NV device gives a block at most 100 KiB. It keeps 1 KiB of that for itself, and from
+# sm_90 on a cubin does too.
+MAX_NV_SHARED_BYTES = 98 << 10
+_MAX_NV_SECTION_BYTES = 99 << 10
+
+
+def usable_shared_bytes(target: Target, chip: Chip) -> int:
+    """How much shared memory a schedule may give a block, with the launcher of `target`."""
+    if target.interface.startswith("MOCK"):  # tinygrad's mock drivers give no dynamic memory.
+        return MAX_STATIC_SHARED_BYTES
+    if target.device == "NV":
+        return min(chip.portable_shared_bytes, MAX_NV_SHARED_BYTES)
+    return chip.portable_shared_bytes
 
 
 def compiler_for(target: Target) -> Compiler:
@@ -74,13 +90,36 @@ class CubinCompiler(Compiler):
                     f"({nvjitlink.nvJitLinkResult.get(status, status)})\n"
                     + explain_log(log.decode(errors="replace"), src)
                 )
-            return fetch(library, "nvJitLinkGetLinkedCubin", handle)
+            return _with_dynamic_shared(fetch(library, "nvJitLinkGetLinkedCubin", handle), src)
         finally:
             if handle:
                 library.nvJitLinkDestroy(ctypes.byref(handle))
 
     def disassemble(self, lib: bytes) -> None:
         cuda_disassemble(lib, self.chip)
+
+
+def _with_dynamic_shared(cubin: bytes, text: str) -> bytes:
+    """Count the dynamic shared memory as static, the only kind that the NV device gives a block.
+
+    A kernel's section of shared memory holds no bytes, and ends where the dynamic part starts.
+    """
+    if not (size := dynamic_shared_bytes(text)):
+        return cubin
+    if "%dynamic_smem_size" in without_comments(text):
+        raise CompileError("DEV=NV:ASMGEN does not set %dynamic_smem_size; DEVICE=PTX does")
+    grown, sections = bytearray(cubin), elf_loader(cubin)[1]
+    start = libc.Elf64_Ehdr.from_buffer_copy(cubin).e_shoff
+    headers = (libc.Elf64_Shdr * len(sections)).from_buffer(grown, start)
+    for section, header in zip(sections, headers, strict=True):
+        if section.name.startswith(".nv.shared.") and ".reserved." not in section.name:
+            header.sh_size += size
+            if header.sh_size > _MAX_NV_SECTION_BYTES:
+                raise LimitError(
+                    f"kernel {section.name.removeprefix('.nv.shared.')} needs {header.sh_size} "
+                    f"bytes of shared memory; DEV=NV:ASMGEN allows {_MAX_NV_SECTION_BYTES}"
+                )
+    return bytes(grown)
 
 
 @functools.cache

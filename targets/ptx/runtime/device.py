@@ -19,7 +19,7 @@ from asmgen.errors import ConfigurationError, DriverError
 from asmgen_targets.ptx.chips import CHIPS
 from asmgen_targets.ptx.runtime.discovery import GPU, find_gpus
 from asmgen_targets.ptx.runtime.driver import Driver
-from asmgen_targets.ptx.runtime.listing import explain_log
+from asmgen_targets.ptx.runtime.listing import dynamic_shared_bytes, explain_log
 
 PYCUDA_INTERFACE = "PYCUDA"
 BINDING_INTERFACE = "CUDA"
@@ -140,15 +140,18 @@ class GPUProgram(CheckedProgram):
     def __init__(self, device: GPUDevice, program: TinyELF) -> None:
         super().__init__(device, program, device.backend.limits)
         refuse_simulated_code(device, program)
+        text = program.lib.decode(errors="replace")
         # tinygrad's graph reads the dynamic shared memory as `smem`, and the function as `prg`.
-        self.driver, self.smem = device.driver, 0
+        self.driver, self.smem = device.driver, dynamic_shared_bytes(text)
         try:
             with self.driver as driver:
                 module = driver.load(program.lib + b"\0")
                 weakref.finalize(self, _unload, driver, module).atexit = False
                 self.prg = driver.find_function(module, self.name)
+                if self.smem:
+                    driver.allow_shared(self.prg, self.smem)
         except DriverError as error:
-            log = explain_log(str(error), program.lib.decode(errors="replace"))
+            log = explain_log(str(error), text)
             raise DriverError(f"cannot load {self.name} on {device.device}: {log}") from None
 
     def run(
@@ -157,8 +160,8 @@ class GPUProgram(CheckedProgram):
         try:
             with self.driver as driver:
                 if wait:
-                    return driver.time_launch(self.prg, grid, block, arguments)
-                driver.launch(self.prg, grid, block, arguments)
+                    return driver.time_launch(self.prg, grid, block, self.smem, arguments)
+                driver.launch(self.prg, grid, block, self.smem, arguments)
                 return None
         except DriverError as error:
             raise DriverError(

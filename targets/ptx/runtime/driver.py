@@ -35,9 +35,17 @@ class Driver(Protocol):
 
     def find_function(self, module: Any, name: str) -> Any: ...
 
-    def launch(self, function: Any, grid: Shape, block: Shape, arguments: bytes) -> None: ...
+    def allow_shared(self, function: Any, size: int) -> None:
+        """Let launches ask for `size` bytes of dynamic shared memory, even past 48 KiB."""
 
-    def time_launch(self, function: Any, grid: Shape, block: Shape, arguments: bytes) -> float:
+    def launch(
+        self, function: Any, grid: Shape, block: Shape, shared: int, arguments: bytes
+    ) -> None:
+        """`shared` is the bytes of dynamic shared memory that each block gets."""
+
+    def time_launch(
+        self, function: Any, grid: Shape, block: Shape, shared: int, arguments: bytes
+    ) -> float:
         """Launch and wait. The result is the time on the GPU, in seconds."""
 
     def synchronize(self) -> None: ...

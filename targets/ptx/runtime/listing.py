@@ -14,9 +14,13 @@ _LINE_NUMBER = re.compile(r"\bline (\d+)")
 _MOST_QUOTED_LINES = 10
 
 
+def without_comments(text: str) -> str:
+    return _COMMENT.sub(" ", text)
+
+
 def parameter_alignments(text: str) -> list[int]:
     """The N of each `.param .u64 .ptr .global .align N`, and 1 for any other parameter."""
-    parameters = _PARAMETER_LIST.search(_COMMENT.sub(" ", text))
+    parameters = _PARAMETER_LIST.search(without_comments(text))
     if parameters is None:
         return []
     stated = map(_POINTER_ALIGNMENT.search, parameters[1].split(","))
@@ -44,7 +48,7 @@ def dynamic_shared_bytes(text: str) -> int:
 
 def target_chip(text: str) -> str | None:
     """The chip of the `.target` directive."""
-    target = _TARGET.search(_COMMENT.sub(" ", text))
+    target = _TARGET.search(without_comments(text))
     return target[1] if target else None
 
 

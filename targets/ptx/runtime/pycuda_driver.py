@@ -63,14 +63,21 @@ class PycudaDriver(Driver):
     def find_function(self, module: list[Any], name: str) -> Any:
         return module[0].get_function(name)
 
-    def launch(self, function: Any, grid: Shape, block: Shape, arguments: bytes) -> None:
-        # pycuda's public launchers pack arguments themselves, and then call this.
-        function._launch_kernel(grid, block, arguments, 0, None)
+    def allow_shared(self, function: Any, size: int) -> None:
+        function.set_attribute(cuda.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES, size)
 
-    def time_launch(self, function: Any, grid: Shape, block: Shape, arguments: bytes) -> float:
+    def launch(
+        self, function: Any, grid: Shape, block: Shape, shared: int, arguments: bytes
+    ) -> None:
+        # pycuda's public launchers pack arguments themselves, and then call this.
+        function._launch_kernel(grid, block, arguments, shared, None)
+
+    def time_launch(
+        self, function: Any, grid: Shape, block: Shape, shared: int, arguments: bytes
+    ) -> float:
         start, end = cuda.Event(), cuda.Event()
         start.record()
-        self.launch(function, grid, block, arguments)
+        self.launch(function, grid, block, shared, arguments)
         end.record()
         end.synchronize()
         return float(end.time_since(start)) / 1000

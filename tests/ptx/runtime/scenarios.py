@@ -24,6 +24,7 @@ from asmgen.tools.cli import checks
 from examples import train_convnet
 from tests.bridge import test_device, test_features
 from tests.bridge.test_alignment import view_of
+from tests.ptx.runtime import test_shared_memory
 from tests.stand_in.driver import DRIVER
 from tests.stand_in.gpu import Event, Module
 
@@ -134,6 +135,13 @@ def a_block_chosen_at_launch():
 
 def odd_names():
     test_features.named_kernel("2nd")
+
+
+def dynamic_shared_memory():
+    with driver_calls() as calls:
+        test_shared_memory.test_launches_and_graphs_get_it()
+    assert calls["cuFuncSetAttribute"] == 1
+    assert bool(calls["cuGraphLaunch"]) == has_graphs()
 
 
 def a_profile():

@@ -22,6 +22,7 @@ EVERYWHERE = [
     "a_symbolic_grid_that_becomes_empty",
     "a_block_chosen_at_launch",
     "odd_names",
+    "dynamic_shared_memory",
 ]
 ON_OUR_LAUNCHERS = [
     *EVERYWHERE,

@@ -11,8 +11,10 @@ from tinygrad.runtime.ops_nv import NVComputeQueue
 from tinygrad.runtime.support.elf import elf_loader
 from tinygrad.uop.ops import UOp
 
+from asmgen.errors import CompileError, LimitError
 from tests import toolchain
 from tests.examples.kernels import EXAMPLES, kernels
+from tests.ptx.runtime.test_shared_memory import reversing_text
 from tests.stand_in.nv import COMPUTE_CLASSES, NVWithoutCard, assert_loaded_whole
 
 STORE_SPECIAL_REGISTER = """\
@@ -116,3 +118,20 @@ def test_nolocals_reads_the_block_that_is_launched(device):
         program = device.runtime(compile_for(device, Tensor.add))
     (offset,) = constants_read(program) - usual
     assert struct.unpack_from("<I", constant_bank(program, (4, 1, 1), (16, 1, 1)), offset) == (16,)
+
+
+def test_a_block_gets_its_dynamic_shared_memory(device):
+    sample, compiler = compile_for(device, Tensor.add), device.renderer.compiler
+    size = device.renderer.chip_facts.shared_bytes - 16  # The kernel has a static array too.
+    cubin = compiler.compile(reversing_text(size))
+    program = device.runtime(replace(sample, name="reverse", lib=cubin))
+    is_blackwell = device.arch == "sm_120"
+    field, unit = (
+        ("shared_memory_size_shifted7", 128) if is_blackwell else ("shared_memory_size", 1)
+    )
+    # The chip puts 1 KiB of its own ahead of a block's.
+    assert 1024 + 16 + size <= program.qmd.read(field) * unit <= 100 << 10
+    with pytest.raises(LimitError, match=r"reverse needs \d+ bytes .* allows 101376"):
+        compiler.compile(reversing_text(99 << 10))
+    with pytest.raises(CompileError, match="does not set %dynamic_smem_size"):
+        compiler.compile(reversing_text(size).replace("%tid.x", "%dynamic_smem_size"))

@@ -39,6 +39,9 @@ CUresult cuModuleUnload(CUmodule module) { FORWARD(WORD(module)); }
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
     FORWARD(RESULT(function), WORD(module), STRING(name));
 }
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+    FORWARD(WORD(function), WORD(attribute), WORD(value));
+}
 
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
