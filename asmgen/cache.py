@@ -44,9 +44,12 @@ def suspended() -> Iterator[None]:
         _is_suspended.reset(token)
 
 
+def is_on() -> bool:
+    return bool(helpers.CACHELEVEL.value) and not _is_suspended.get()
+
+
 def _folder(section: str) -> Path | None:
-    is_on = helpers.CACHELEVEL.value and not _is_suspended.get()
-    return Path(helpers.cache_dir, "asmgen", section) if is_on else None
+    return Path(helpers.cache_dir, "asmgen", section) if is_on() else None
 
 
 def _checksum(key: str, payload: bytes) -> bytes:

@@ -14,6 +14,7 @@ guard           hands a kernel a copy of a view that is misaligned, or that over
 hazards         lets an update in place read its tensor as it was before
 jit             makes TinyJit follow arguments that are views
 caches          keeps tinygrad's caches true to our settings
+warm            keeps schedules and compiled programs on disk, for the next run
 programs        names kernels, and puts edited ones in their place
 edit            dumps kernels to files, and assembles the files that were edited
 origins         names the UOps behind a fault in the simulator

@@ -11,6 +11,7 @@ import functools
 import os
 import shutil
 import sys
+import time
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -27,6 +28,9 @@ if TYPE_CHECKING:
     from tinygrad.uop.ops import UOp
 
     from asmgen.bridge.backend import Backend
+
+# The warm start must know what has changed since tinygrad was imported.
+START_TIME, FIRST_ENVIRONMENT = time.time(), dict(os.environ)
 
 
 def activate() -> None:
@@ -157,11 +161,21 @@ def _is_in_use(devices: Iterable[str | tuple[str, ...] | None]) -> bool:
 def _compile_schedule(
     original: Callable[..., UOp], linear: UOp, /, *rest: Any, **named: Any
 ) -> UOp:
-    if _is_in_use(call.device for call in linear.src):
-        from asmgen.bridge.hazards import read_before_writing
+    if not _is_in_use(call.device for call in linear.src):
+        return original(linear, *rest, **named)
+    from asmgen.bridge.hazards import read_before_writing
+    from asmgen.bridge.warm import remembered_programs
 
-        linear = read_before_writing(linear)
-    return original(linear, *rest, **named)
+    with remembered_programs(linear := read_before_writing(linear)):
+        return original(linear, *rest, **named)
+
+
+def _find_kernels(original: Callable[[UOp], UOp], sink: UOp) -> UOp:
+    if not _is_in_use(each.device for each in sink.src):
+        return original(sink)
+    from asmgen.bridge.warm import remembered
+
+    return remembered("graphs", original, sink)
 
 
 def _regroup_launches(original: Callable[..., UOp], sink: UOp, *rest: Any, **named: Any) -> UOp:
@@ -224,6 +238,7 @@ _WRAPPERS: dict[patches.Patch, Callable[..., Any]] = {
     patches.SELECT_RENDERER: _select_renderer,
     patches.LOAD_PROGRAM: _load_program,
     patches.COMPILE_SCHEDULE: _compile_schedule,
+    patches.FIND_KERNELS: _find_kernels,
     patches.REGROUP_LAUNCHES: _regroup_launches,
     patches.SCHEDULE_KERNEL: _schedule_kernel,
     patches.CALL_JIT: _call_jit,

@@ -68,6 +68,9 @@ class Backend(ABC):
     assembly_suffix = ".s"
     # The environment variables that change the code. Each holds a whole number.
     code_variables: tuple[str, ...] = ("ASMGEN_FAST_MATH", "ASMGEN_MAX_REGISTERS")
+    # The package whose source, with the renderer's attributes and the variables that start with
+    # ASMGEN_, decides all of the code. If there is one, compiled programs are kept on disk.
+    cached_package: str | None = None
 
     def __init__(self, name: str) -> None:
         self.name = name

@@ -66,6 +66,8 @@ class Patch(NamedTuple):
         else:
             undo.callback(delattr, owner, name)
         setattr(owner, name, value)
+        _applied.append(self)
+        undo.callback(_applied.remove, self)
         return undo
 
     def wrap(self, wrapper: Callable[..., Any]) -> contextlib.ExitStack:
@@ -82,6 +84,14 @@ class Patch(NamedTuple):
         return self.replace(wrapped)
 
 
+_applied: list[Patch] = []
+
+
+def is_tool_at_work() -> bool:
+    """Whether a tool has changed tinygrad for a while, to watch or to steer it."""
+    return any(each.when not in (When.START_UP, When.IN_USE, When.EDITING) for each in _applied)
+
+
 # fmt: off
 # Applied by `activation`.
 OPEN_DEVICE = Patch("tinygrad.device:_Device.__getitem__", When.START_UP,
@@ -93,7 +103,9 @@ SELECT_RENDERER = Patch("tinygrad.device:Compiled._select_renderer", When.START_
 LOAD_PROGRAM = Patch("tinygrad.device:Compiled.runtime", When.START_UP,
     "to check the sizes of each launch of our kernels")
 COMPILE_SCHEDULE = Patch("tinygrad.engine.realize:lower_and_compile", When.START_UP,
-    "to let an update in place read its tensor as it was before")
+    "to let an update in place read its tensor as it was before, and to reuse earlier runs' code")
+FIND_KERNELS = Patch("tinygrad.schedule:get_kernel_graph", When.START_UP,
+    "to reuse the kernels that an earlier run made of the same tensor program")
 REGROUP_LAUNCHES = Patch("tinygrad.schedule:graph_rewrite", When.START_UP,
     "to join and split kernels, once they have buffers and before those share memory")
 SCHEDULE_KERNEL = Patch("tinygrad.codegen:apply_opts", When.START_UP,

@@ -1,6 +1,7 @@
 """Hands a list of launches to our scheduler, but for the kernels that a user has edited."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Hashable
 
 from tinygrad.codegen import to_program
 from tinygrad.device import Device
@@ -11,9 +12,11 @@ from tinygrad.uop.ops import UOp
 from asmgen.bridge.edit import override_folder
 from asmgen.bridge.hazards import read_before_writing
 from asmgen.bridge.programs import backend_of, label_of
+from asmgen.bridge.warm import remembered
 from asmgen.frontend import schedule
 from asmgen.frontend.schedule.facts import ChipFacts
 from asmgen.frontend.schedule.nest import is_unscheduled
+from asmgen.frontend.schedule.steps import Step
 
 
 def regroup_launches(linear: UOp, source: UOp, is_ours: Callable[[str], bool]) -> UOp:
@@ -29,7 +32,13 @@ def regroup_launches(linear: UOp, source: UOp, is_ours: Callable[[str], bool]) -
 
     if override_folder() is not None:
         linear = linear.replace(src=tuple(_keep_if_edited(call, chip_of) for call in linear.src))
-    return schedule.regroup_launches(linear, UOp.sink(*source.src[1:]).toposort(), chip_of)
+    kept = UOp.sink(*source.src[1:]).toposort()
+    return schedule.regroup_launches(linear, kept, chip_of, _regroup)
+
+
+@functools.lru_cache(maxsize=256)
+def _regroup(*arguments: Hashable) -> list[Step]:
+    return remembered("regrouped", schedule.regroup_steps, *arguments)
 
 
 def _keep_if_edited(call: UOp, chip_of: Callable[[str], ChipFacts | None]) -> UOp:

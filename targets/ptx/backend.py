@@ -26,6 +26,7 @@ class PTXBackend(Backend):
     host_devices = ("CUDA", "NV")
     gpu_interfaces = ("PYCUDA", "CUDA")
     assembly_suffix = ".ptx"
+    cached_package = __package__
 
     def make_renderer(self, target: Target) -> Renderer:
         from asmgen_targets.ptx.codegen.renderer import ASMGENRenderer

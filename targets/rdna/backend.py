@@ -25,6 +25,7 @@ class RDNABackend(Backend):
     host_devices = ("AMD",)
     gpu_interfaces = ("KFD", "PCI", "USB", "MOCKKFD")
     code_variables = (*Backend.code_variables, "ASMGEN_WAIT_ALL")
+    cached_package = __package__
 
     def make_renderer(self, target: Target) -> Renderer:
         find_chip(target.arch)

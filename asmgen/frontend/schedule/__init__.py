@@ -6,7 +6,6 @@
 The first gives kernels such as tinygrad makes, which a CPU could run as they are.
 """
 
-import functools
 from collections.abc import Callable, Collection
 
 from tinygrad.helpers import EMULATED_DTYPES, NOLOCALS, NOOPT
@@ -47,9 +46,15 @@ def left_to_tinygrad(kernel: UOp) -> UOp:
 
 
 def regroup_launches(
-    linear: UOp, kept: Collection[UOp], chip_of: Callable[[str], ChipFacts | None]
+    linear: UOp,
+    kept: Collection[UOp],
+    chip_of: Callable[[str], ChipFacts | None],
+    regroup: Callable[..., list[Step]],
 ) -> UOp:
-    """Join and split the kernels of a LINEAR. Of its buffers, only those in `kept` outlive it."""
+    """Join and split the kernels of a LINEAR. Of its buffers, only those in `kept` outlive it.
+
+    `regroup` is `regroup_steps`, behind a cache.
+    """
     buffers = list(dict.fromkeys(buffer for call in linear.src for buffer in call.src[1:]))
     numbers = {buffer: number for number, buffer in enumerate(buffers)}
     steps = tuple(
@@ -68,7 +73,7 @@ def regroup_launches(
     )
     unchanged = dict(zip(steps, linear.src, strict=True))
     calls = []
-    for step in _regroup(steps, temporaries, tuple(bases[memory] for memory in memories)):
+    for step in regroup(steps, temporaries, tuple(bases[memory] for memory in memories)):
         if step not in unchanged and step.buffers[0] == len(buffers):
             parts = parameters(step.kernel)[0]
             buffers.append(UOp.new_buffer(parts.arg.device, parts.max_numel(), parts.dtype))
@@ -79,11 +84,10 @@ def regroup_launches(
     return linear.replace(src=tuple(calls))
 
 
-@functools.lru_cache(maxsize=256)
-def _regroup(
+def regroup_steps(
     steps: tuple[Step, ...], temporaries: frozenset[int], bases: tuple[int, ...]
 ) -> list[Step]:
-    """A program that runs the same kernels again, on whatever buffers, pays for this once."""
+    """The slow part. It sees no buffer, so its result serves the same kernels on any."""
     regrouped: list[Step] = []
     spare = len(bases)
     for step in join(steps, temporaries, bases):

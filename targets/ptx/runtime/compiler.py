@@ -54,9 +54,9 @@ class CubinCompiler(Compiler):
 
     def __init__(self, chip: str) -> None:
         self.chip = chip
-        self.library = load_linker()
+        self._library = load_linker()
         major, minor = ctypes.c_uint(), ctypes.c_uint()
-        self.library.nvJitLinkVersion(ctypes.byref(major), ctypes.byref(minor))
+        self._library.nvJitLinkVersion(ctypes.byref(major), ctypes.byref(minor))
         self.version = (major.value, minor.value)
         super().__init__()
 
@@ -71,7 +71,7 @@ class CubinCompiler(Compiler):
         return cubin
 
     def compile(self, src: str) -> bytes:
-        library, handle, text = self.library, ctypes.c_void_p(), src.encode()
+        library, handle, text = self._library, ctypes.c_void_p(), src.encode()
         # The slow paths of division and roots become functions. tinygrad's loader cannot relocate
         # a direct call, but can fill in the table that position-independent code calls through.
         options = (ctypes.c_char_p * 2)(f"-arch={self.chip}".encode(), b"-Xptxas=-pic=true")
