@@ -3,6 +3,7 @@
 patches         the table of all that we change in tinygrad, and why. Start here
 hook            runs when Python starts, and waits for `import tinygrad`
 activation      runs then: reads DEVICE, and offers our devices and renderers to tinygrad
+beginning       notes the time and the environment of that moment
 registry        finds the targets through their entry points
 backend         what a target provides, with `vendor` and `host_driver`
 device          opens a GPU, chooses a renderer and loads programs, as DEV asks

@@ -11,12 +11,11 @@ import functools
 import os
 import shutil
 import sys
-import time
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from asmgen.bridge import patches, registry
+from asmgen.bridge import beginning, patches, registry  # noqa: F401  # The first notes the time.
 from asmgen.bridge.registry import RENDERER_NAME
 from asmgen.errors import AsmgenError, ConfigurationError
 
@@ -28,9 +27,6 @@ if TYPE_CHECKING:
     from tinygrad.uop.ops import UOp
 
     from asmgen.bridge.backend import Backend
-
-# The warm start must know what has changed since tinygrad was imported.
-START_TIME, FIRST_ENVIRONMENT = time.time(), dict(os.environ)
 
 
 def activate() -> None:

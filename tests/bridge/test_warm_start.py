@@ -17,7 +17,7 @@ from tinygrad.uop.ops import KernelInfo, Ops
 
 import asmgen
 from asmgen import cache
-from asmgen.bridge import activation, scheduling
+from asmgen.bridge import beginning, scheduling
 from asmgen.bridge.warm import circumstances, values
 from asmgen.compiler import pipeline
 from asmgen.frontend.program import ProgramView
@@ -127,7 +127,7 @@ def target(run, tmp_path, monkeypatch):
     (source := tmp_path / "package" / "__init__.py").parent.mkdir()
     source.write_text("first")
     module = mock.NonCallableMock(spec=[], __path__=[str(source.parent)])
-    monkeypatch.setattr(activation, "START_TIME", float("inf"))
+    monkeypatch.setattr(beginning, "TIME", float("inf"))
     monkeypatch.setattr(circumstances, "is_patched", lambda target: False)
     monkeypatch.setitem(sys.modules, "package", module)
     yield source
@@ -144,7 +144,7 @@ def test_the_key_follows_the_source(target):
 def test_nothing_is_kept_once_the_source_has_changed_under_the_program(target, monkeypatch):
     key = circumstances.key("package")
     assert circumstances.still_hold(key, "package")
-    monkeypatch.setattr(activation, "START_TIME", target.stat().st_ctime)
+    monkeypatch.setattr(beginning, "TIME", target.stat().st_ctime)
     assert not circumstances.still_hold(key, "package")
     circumstances._source.cache_clear()
     assert circumstances.key("package") is None

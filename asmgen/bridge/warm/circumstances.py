@@ -23,7 +23,7 @@ from tinygrad import helpers
 from tinygrad.uop.ops import TRACK_MATCH_STATS
 
 from asmgen import cache
-from asmgen.bridge import activation, patches
+from asmgen.bridge import beginning, patches
 from asmgen.bridge.warm.foreign import is_patched
 from asmgen.settings import Settings
 
@@ -67,7 +67,7 @@ def _digest(sources: list[_Source]) -> str:
         platform.machine(),
         [source.digest for source in sources],
         sorted((name, each.value) for name, each in variables if name not in _IDLE_VARIABLES),
-        sorted(each for each in activation.FIRST_ENVIRONMENT.items() if each[0] in names),
+        sorted(each for each in beginning.ENVIRONMENT.items() if each[0] in names),
         [change for change in _changes if change[0] in names],
         sorted((name, os.environ[name]) for name in now),
     )
@@ -87,7 +87,7 @@ def _is_watched() -> bool:
 
 
 def _note_changes() -> None:
-    first, environment = activation.FIRST_ENVIRONMENT, dict(os.environ)
+    first, environment = beginning.ENVIRONMENT, dict(os.environ)
     for name in sorted({name for name, _ in environment.items() ^ first.items()}):
         _changes[name, environment.get(name)] = None
 
@@ -112,6 +112,6 @@ def _source(package: str) -> _Source:
 def _is_loaded(paths: list[Path]) -> bool:
     """Whether no file has changed since the program began, as in an upgrade or an edit."""
     try:
-        return all(path.stat().st_ctime < activation.START_TIME for path in paths)
+        return all(path.stat().st_ctime < beginning.TIME for path in paths)
     except OSError:
         return False
