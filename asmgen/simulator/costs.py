@@ -44,3 +44,5 @@ class Cost(NamedTuple):
     # The counter that it raises until it is complete, and the counts that it waits for.
     counter: str | None = None
     awaits: tuple[tuple[str, int], ...] = ()
+    # It does not wait for this counter, but is complete only when all that has raised it is.
+    follows: str | None = None

@@ -24,7 +24,10 @@ class Write(NamedTuple):
 
 
 class Transfer(NamedTuple):
-    """One element that each lane loaded or stored. A wide access makes several."""
+    """One element that each lane loaded or stored. A wide access makes several.
+
+    An atomic makes a load and a store. The store of an asynchronous copy belongs to its wait.
+    """
 
     is_store: bool
     space: str  # "global", "shared" or "local".

@@ -59,7 +59,7 @@ class Access(NamedTuple):
 
 
 @functools.cache
-def _resolve_symbol() -> str:
+def resolve_symbol() -> str:
     """Turns the lanes' addresses into the host's, in place. False after a fault."""
     text = f"""
 declare void @{fault_symbol()}(ptr, ptr, i64, i64, i64)
@@ -139,7 +139,7 @@ def access_symbol(access: Access) -> str:
     names += [f"element{index}" for index in range(access.elements * access.stores)]
     parameters = ", ".join(map("{} %{}".format, access.parameter_types, names))
     text = f"""
-declare i1 @{_resolve_symbol()}(ptr, ptr, ptr, i64, i64, i64, i64) cold
+declare i1 @{resolve_symbol()}(ptr, ptr, ptr, i64, i64, i64, i64) cold
 define {access.result_type} {ENTRY}({parameters}) nounwind {{
   %array = alloca [64 x i64]
   %start = load i64, ptr %region->start
@@ -157,7 +157,7 @@ skip:
 
 def _call_resolve(access: Access, mask: str) -> str:
     return (
-        f"call i1 @{_resolve_symbol()}(ptr %worker, ptr %region, ptr %array, i64 {mask}, "
+        f"call i1 @{resolve_symbol()}(ptr %worker, ptr %region, ptr %array, i64 {mask}, "
         f"i64 {access.size}, i64 {access.alignment}, i64 %site)"
     )
 

@@ -63,11 +63,14 @@ class Layout:
 
 
 @functools.lru_cache(maxsize=512)
-def plan(grid: Shape, block: Shape, warp_size: int | None, lockstep: int) -> Layout:
-    """The layout of a launch. With a `warp_size`, each vector is exactly one warp."""
+def plan(grid: Shape, block: Shape, warp_size: int | None, lockstep: int, packs: bool) -> Layout:
+    """The layout of a launch. With a `warp_size`, each vector is exactly one warp.
+
+    Blocks share a vector only if it `packs`, since the last of them may then be run twice.
+    """
     threads = math.prod(block)
     lanes = warp_size or max(HOST_LANES, 1 << (min(threads, lockstep) - 1).bit_length())
-    blocks = 1 if warp_size else max(1, min(lanes // threads, max(grid)))
+    blocks = 1 if warp_size or not packs else max(1, min(lanes // threads, max(grid)))
     teams, packed_axis = list(grid), None
     if blocks > 1:
         # The axis that wastes the fewest lanes.

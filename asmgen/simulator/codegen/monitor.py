@@ -5,36 +5,38 @@ A *time* is the team's number and then the thread's phase, so nothing is cleared
 two accesses have no barrier between them exactly if their times are equal.
 
 A store that leaves a cell's value as it is disturbs nobody, so several threads may store the same.
+Atomics do not race with each other. A late store owns its cells from its start until it lands, and
+from then on counts as a store that was made at its wait.
 """
 
 import ctypes
-import enum
 import functools
 
-from asmgen.simulator.codegen import layout
+from asmgen.simulator.codegen import copies, layout
 from asmgen.simulator.codegen.host import ENTRY, linker
-from asmgen.simulator.codegen.scheduler import fault_symbol, with_fields
+from asmgen.simulator.codegen.scheduler import Finding, fault_symbol, with_fields
 from asmgen.simulator.program.blocks import Event, Program
 from asmgen.simulator.sanitizer import stores
 
 # In place of a thread's number.
 _SEVERAL = -1
-
-
-class Finding(enum.IntEnum):
-    """What the monitor found. Zero stands for any other fault."""
-
-    UNSET = 1
-    RACE = 2
-    DIVERGENCE = 3
+# In place of a cell's value, after an atomic or a late store.
+_UNKNOWN = -0x5A17_C0DE_5A17_C0DF
 
 
 class Cell(ctypes.Structure):
-    """The last store to a grain, and the loads of the last phase that had any."""
+    """The last store to a grain, the loads and atomics of the last phase that had any, and the
+    last late store: when it started, if it is in flight, and when it landed.
+    """
 
     _fields_ = tuple(
         (name, ctypes.c_int64)
-        for name in ("stored", "storer", "store_site", "value", "loaded", "loader", "load_site")
+        for name in (
+            *("stored", "storer", "store_site", "value"),
+            *("loaded", "loader", "load_site"),
+            *("updated", "updater", "update_site"),
+            *("started", "landed", "copier", "group", "copy_site"),
+        )
     )
 
 
@@ -56,6 +58,14 @@ def _found(finding: Finding, other_site: str) -> str:
   ret [2 x i64] %{finding.name}{other_site}"""
 
 
+def _unless(condition: str, finding: Finding, other_site: str) -> str:
+    """Goes on only if the condition does not hold."""
+    return f"""
+  br i1 %{condition}, label %{condition}.yes, label %{condition}.no
+{condition}.yes:{_found(finding, other_site)}
+{condition}.no:"""
+
+
 _CELL = """
   %stored = load i64, ptr %cell->stored
   %storer = load i64, ptr %cell->storer
@@ -67,7 +77,33 @@ _CELL = """
   %other_storer = icmp ne i64 %storer, %thread
   %other_loader = icmp ne i64 %cell->loader, %thread
   %stored_by_other = and i1 %just_stored, %other_storer
-  %loaded_by_other = and i1 %just_loaded, %other_loader"""
+  %loaded_by_other = and i1 %just_loaded, %other_loader
+  %update_site = load i64, ptr %cell->update_site
+  %just_updated = icmp eq i64 %cell->updated, %now
+  %other_updater = icmp ne i64 %cell->updater, %thread
+  %updated_by_other = and i1 %just_updated, %other_updater"""
+
+# Another thread may have yet to take its turn. If this one has waited for the same group of its
+# own copies, that one will have too, and what is missing is the barrier.
+_NO_COPY = f"""
+  %copy_site = load i64, ptr %cell->copy_site
+  %in_flight = icmp uge i64 %cell->started, %team_start
+  %just_landed = icmp eq i64 %cell->landed, %now
+  %other_copier = icmp ne i64 %cell->copier, %thread
+  %is_awaited = icmp slt i64 %cell->group, %awaited
+  %about_to_land = and i1 %in_flight, %is_awaited
+  %lands_now = or i1 %just_landed, %about_to_land
+  %unpublished = and i1 %lands_now, %other_copier
+  {_unless("unpublished", Finding.NO_BARRIER_AFTER_WAIT, "copy_site")}
+  {_unless("in_flight", Finding.NO_WAIT, "copy_site")}"""
+_NO_STORE = _unless("stored_by_other", Finding.RACE, "store_site")
+_NO_LOAD = _unless("loaded_by_other", Finding.RACE, "load_site")
+_NO_ATOMIC = _unless("updated_by_other", Finding.RACE, "update_site")
+_SAY_IF_UNSET = """
+  br i1 %is_set, label %set, label %unset
+unset:
+  ret [2 x i64] [i64 0, i64 -1]
+set:"""
 
 _MEETING = """
   %met = load i64, ptr %meeting->met
@@ -78,21 +114,38 @@ _MEETING = """
 
 # For each event, the body of the function that checks it for one thread and one record.
 _CHECKS = {
-    Event.LOAD: f"""{_CELL}
+    Event.LOAD: f"""{_CELL}{_NO_COPY}{_NO_ATOMIC}
   %one_storer = icmp ne i64 %storer, {_SEVERAL}
   %races = and i1 %stored_by_other, %one_storer
-  br i1 %races, label %race, label %note
-race:{_found(Finding.RACE, "store_site")}
-note:
+  {_unless("races", Finding.RACE, "store_site")}
   %loaders = select i1 %loaded_by_other, i64 {_SEVERAL}, i64 %thread
   store i64 %now, ptr %cell->loaded
   store i64 %loaders, ptr %cell->loader
-  store i64 %site, ptr %cell->load_site
-  br i1 %is_set, label %set, label %unset
-unset:
-  ret [2 x i64] [i64 0, i64 -1]
-set:""",
-    Event.STORE: f"""{_CELL}
+  store i64 %site, ptr %cell->load_site{_SAY_IF_UNSET}""",
+    Event.ATOMIC: f"""{_CELL}{_NO_COPY}{_NO_STORE}{_NO_LOAD}
+  %updaters = select i1 %updated_by_other, i64 {_SEVERAL}, i64 %thread
+  store i64 %now, ptr %cell->updated
+  store i64 %updaters, ptr %cell->updater
+  store i64 %site, ptr %cell->update_site
+  store i64 {_UNKNOWN}, ptr %cell->value
+  %sets = icmp ne i64 %data, 0
+  br i1 %sets, label %mark, label %answer
+mark:
+  %since = call i64 @llvm.umax.i64(i64 %stored, i64 %team_start)
+  store i64 %since, ptr %cell->stored
+  br label %answer
+answer:{_SAY_IF_UNSET}""",
+    Event.LATE_STORE: f"""{_CELL}{_NO_STORE}{_NO_LOAD}{_NO_ATOMIC}
+  store i64 %now, ptr %cell->started
+  store i64 %thread, ptr %cell->copier
+  store i64 %data, ptr %cell->group
+  store i64 %site, ptr %cell->copy_site""",
+    Event.LANDING: f"""
+  store i64 0, ptr %cell->started
+  store i64 %now, ptr %cell->landed
+  store i64 %team_start, ptr %cell->stored
+  store i64 {_UNKNOWN}, ptr %cell->value""",
+    Event.STORE: f"""{_CELL}{_NO_COPY}{_NO_ATOMIC}
   %equal = icmp eq i64 %cell->value, %value
   %same = and i1 %is_set, %equal
   br i1 %same, label %repeat, label %change
@@ -100,12 +153,7 @@ repeat:
   %storers = select i1 %stored_by_other, i64 {_SEVERAL}, i64 %storer
   store i64 %storers, ptr %cell->storer
   ret [2 x i64] zeroinitializer
-change:
-  %other_site = select i1 %stored_by_other, i64 %store_site, i64 %load_site
-  %races = or i1 %stored_by_other, %loaded_by_other
-  br i1 %races, label %race, label %note
-race:{_found(Finding.RACE, "other_site")}
-note:
+change:{_NO_STORE}{_NO_LOAD}
   store i64 %now, ptr %cell->stored
   store i64 %thread, ptr %cell->storer
   store i64 %site, ptr %cell->store_site
@@ -142,11 +190,21 @@ def _check_functions() -> str:
 
     With no finding, the second word has a bit for each byte that a load found unset.
     """
-    parameters = "i64 %team_start, i64 %now, i64 %thread, i64 %site"
+    parameters = "i64 %team_start, i64 %now, i64 %thread, i64 %site, i64 %awaited"
+    of_cells = [event for event in _CHECKS if event not in (Event.BARRIER, Event.PAST_BARRIERS)]
+    cases = " ".join(f"i64 {event}, label %{event.name}" for event in of_cells)
+    calls = "".join(
+        f"""
+{event.name}:
+  %of.{event.name} = call [2 x i64] @{event.name}(ptr %cell, {parameters}, i64 %value, i64 %data)
+  br label %checked"""
+        for event in of_cells
+    )
+    outcomes = ", ".join(f"[%of.{event.name}, %{event.name}]" for event in of_cells)
     functions = "".join(
         f"""
 define internal [2 x i64] @{event.name}(
-    ptr %{"cell" if event in (Event.LOAD, Event.STORE) else "meeting"}, {parameters}, i64 %value) {{
+    ptr %{"cell" if event in of_cells else "meeting"}, {parameters}, i64 %value, i64 %data) {{
   {body}
   ret [2 x i64] zeroinitializer
 }}"""
@@ -164,10 +222,10 @@ start:
 use:
   %load_site = sub i64 %data, 1{_found(Finding.UNSET, "load_site")}
 barrier:
-  %at_barrier = call [2 x i64] @BARRIER(ptr %record, {parameters}, i64 0)
+  %at_barrier = call [2 x i64] @BARRIER(ptr %record, {parameters}, i64 0, i64 0)
   ret [2 x i64] %at_barrier
 past:
-  %at_end = call [2 x i64] @PAST_BARRIERS(ptr %record, {parameters}, i64 0)
+  %at_end = call [2 x i64] @PAST_BARRIERS(ptr %record, {parameters}, i64 0, i64 0)
   ret [2 x i64] %at_end
 access:
   %region = getelementptr i8, ptr %worker->shared, i64 0
@@ -192,21 +250,16 @@ next:
 one_grain:
   %index = lshr i64 %at, %shift
   %cell = getelementptr [{ctypes.sizeof(Cell)} x i8], ptr %cells, i64 %index
-  switch i64 %event, label %load [i64 {Event.STORE}, label %store i64 {Event.SPOIL}, label %spoil]
+  %done_bits = shl i64 %done, 3
+  %shift_in_word = and i64 %done_bits, 63
+  %rest = lshr i64 %data, %shift_in_word
+  %value = and i64 %rest, %value_mask
+  switch i64 %event, label %spoil [{cases}]
 spoil:
   store i64 0, ptr %cell->stored
-  br label %checked
-store:
-  %done_bits = shl i64 %done, 3
-  %rest = lshr i64 %data, %done_bits
-  %value = and i64 %rest, %value_mask
-  %of_store = call [2 x i64] @STORE(ptr %cell, {parameters}, i64 %value)
-  br label %checked
-load:
-  %of_load = call [2 x i64] @LOAD(ptr %cell, {parameters}, i64 0)
-  br label %checked
+  br label %checked{calls}
 checked:
-  %outcome = phi [2 x i64] [%of_store, %store], [%of_load, %load], [zeroinitializer, %spoil]
+  %outcome = phi [2 x i64] {outcomes}, [zeroinitializer, %spoil]
   %finding = extractvalue [2 x i64] %outcome, 0
   %all_if_unset = extractvalue [2 x i64] %outcome, 1
   %in_grain = and i64 %all_if_unset, %bit_of_each_byte
@@ -220,6 +273,31 @@ wrong:
 right:
   %answer = insertvalue [2 x i64] zeroinitializer, i64 %unset, 1
   ret [2 x i64] %answer
+}}
+
+define internal void @land(
+    ptr %worker, ptr %record, {parameters}, ptr %queue, i64 %stride, i64 %allowed) {{
+start:
+  %due = sub i64 %queue->groups, %allowed
+  br label %next
+next:
+  %seen = phi i64 [0, %start], [%index, %land]
+  %index = add i64 %seen, 1
+  %more = icmp ult i64 %seen, %queue->length
+  br i1 %more, label %look, label %done
+look:
+  %row = mul i64 %index, %stride
+  %pending = getelementptr i8, ptr %queue, i64 %row
+  %is_due = icmp slt i64 %pending->group, %due
+  br i1 %is_due, label %land, label %done
+land:
+  %address = load i64, ptr %pending->address
+  %bytes = load i64, ptr %pending->size
+  call [2 x i64] @check(
+    ptr %worker, ptr %record, {parameters}, i64 {Event.LANDING}, i64 %address, i64 0, i64 %bytes)
+  br label %next
+done:
+  ret void
 }}"""
 
 
@@ -256,7 +334,7 @@ start:
   %sound = icmp eq i64 %fault->happened, 0
   br i1 %sound, label %next, label %done
 next:
-  %waiting = phi i64 [%mask, %start], [%others, %take], [%others, %checked]
+  %waiting = phi i64 [%mask, %start], [%others, %take], [%others, %wait], [%others, %checked]
   %more = icmp ne i64 %waiting, 0
   br i1 %more, label %take, label %done
 take:
@@ -285,16 +363,34 @@ in_launch:
 in_block:
   %record_offset = mul i64 %owner, %worker->record_stride
   %record = getelementptr i8, ptr %records, i64 %record_offset
-  %now = or i64 %team_start, %phase
+  ; The start of the team is before every phase.
+  %before_phases = add i64 %team_start, 1
+  %now = add i64 %before_phases, %phase
   %thread = lshr i64 %slot, %step_bits
+  {copies.own_queue("%lanes")}
+  %has_queue = icmp ne i64 %stride, 0
+  br i1 %has_queue, label %with_queue, label %any_event
+with_queue:
+  %own_awaited = load i64, ptr %queue->awaited
+  %is_late = icmp eq i64 %event, {Event.LATE_STORE}
+  %data_or_group = select i1 %is_late, i64 %queue->groups, i64 %data
+  %is_wait = icmp eq i64 %event, {Event.WAIT}
+  br i1 %is_wait, label %wait, label %any_event
+wait:
+  call void @land(ptr %worker, ptr %record, i64 %team_start, i64 %now, i64 %thread, i64 %site,
+    i64 0, ptr %queue, i64 %stride, i64 %data)
+  br label %next
+any_event:
+  %awaited = phi i64 [0, %in_block], [%own_awaited, %with_queue]
+  %detail = phi i64 [%data, %in_block], [%data_or_group, %with_queue]
   %outcome = call [2 x i64] @check(ptr %worker, ptr %record, i64 %team_start, i64 %now,
-    i64 %thread, i64 %site, i64 %event, i64 %address, i64 %data, i64 %bytes)
+    i64 %thread, i64 %site, i64 %awaited, i64 %event, i64 %address, i64 %detail, i64 %bytes)
   %first_word = extractvalue [2 x i64] %outcome, 0
   %second_word = extractvalue [2 x i64] %outcome, 1
   br label %checked
 checked:
-  %finding = phi i64 [%if_race, %in_launch], [%first_word, %in_block]
-  %other_site = phi i64 [%rival, %in_launch], [%second_word, %in_block]
+  %finding = phi i64 [%if_race, %in_launch], [%first_word, %any_event]
+  %other_site = phi i64 [%rival, %in_launch], [%second_word, %any_event]
   %answer = trunc i64 %other_site to i32
   %own_answer = getelementptr i32, ptr %answers, i64 %lane
   store i32 %answer, ptr %own_answer
@@ -308,5 +404,12 @@ report:
 done:
   ret void
 }}"""
-    text = with_fields(text, cell=Cell, meeting=Meeting, entry=stores.Entry)
+    text = with_fields(
+        text,
+        cell=Cell,
+        meeting=Meeting,
+        entry=stores.Entry,
+        queue=copies.Queue,
+        pending=copies.Pending,
+    )
     return linker().library_symbol(text)

@@ -9,6 +9,7 @@ The code is LLVM IR text, so that the host needs no C compiler.
 """
 
 import ctypes
+import enum
 import functools
 import re
 from collections.abc import Callable
@@ -42,12 +43,23 @@ class Region(ctypes.Structure):
     _fields_ = (("start", _Word), ("size", _Word), ("to_host", _Word), ("fixed", _Word))
 
 
+class Finding(enum.IntEnum):
+    """The kind of a fault. Zero stands for a bad address or a trap."""
+
+    UNSET = 1
+    RACE = 2
+    DIVERGENCE = 3
+    # An access meets a late store that has not landed, or has with no barrier since.
+    NO_WAIT = 4
+    NO_BARRIER_AFTER_WAIT = 5
+    FULL_QUEUE = 6
+
+
 class Fault(ctypes.Structure):
     """The first fault that a worker met."""
 
     _fields_ = (
         *((name, _Word) for name in ("happened", "site", "vector", "lane", "address")),
-        # Set by the sanitizer's monitor.
         *((name, _Word) for name in ("finding", "other_site")),
         ("region", Region),
     )
@@ -78,6 +90,9 @@ class Worker(ctypes.Structure):
         ("handles_signals", _Word),
         ("shared", Region),
         ("local", Region),
+        # The table of asynchronous copies, and the size of its rows: 0 if there is none.
+        ("copies", _Word),
+        ("copy_stride", _Word),
         # For the sanitizer's monitor.
         ("records", _Word),
         ("record_stride", _Word),
@@ -221,6 +236,8 @@ start:
   %table_stride = load i64, ptr %worker->table_stride
   %states = load ptr, ptr %worker->states
   %state_stride = load i64, ptr %worker->state_stride
+  %queues = load ptr, ptr %worker->copies
+  call void @llvm.memset.p0.i64(ptr %queues, i8 0, i64 %worker->copy_stride, i1 false)
   br label %round
 round:
   %fresh = phi i1 [true, %start], [false, %round_end]

@@ -5,8 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from asmgen.simulator.codegen import scheduler
+from asmgen.simulator.codegen import copies, scheduler
 from asmgen.simulator.codegen.access import Access, access_symbol
+from asmgen.simulator.codegen.atomics import atomic_symbol
 from asmgen.simulator.codegen.log import record_symbol
 from asmgen.simulator.codegen.monitor import watch_symbol
 from asmgen.simulator.codegen.scheduler import Region, Worker
@@ -15,7 +16,10 @@ from asmgen.simulator.codegen.writer import Term, Writer
 from asmgen.simulator.program.analysis import sole_pointer
 from asmgen.simulator.program.blocks import (
     Assign,
+    Atomic,
     Ballot,
+    Commit,
+    LateStore,
     Load,
     Record,
     Site,
@@ -23,9 +27,10 @@ from asmgen.simulator.program.blocks import (
     Statement,
     Store,
     Trap,
+    Wait,
     Watch,
 )
-from asmgen.simulator.program.values import Value, Variable
+from asmgen.simulator.program.values import Value, Variable, resize
 from asmgen.simulator.trace import WARP_SIZE
 
 REGION_BYTES = ctypes.sizeof(Region)
@@ -57,9 +62,9 @@ class StatementWriter(Writer, ABC):
         return str(number)
 
     def scratch_space(self) -> list[str]:
-        """The function's first lines: room for what is passed to the monitor and the log."""
+        """The function's first lines: room for what is passed to the library in memory."""
         return [
-            f"%operands = alloca [{max(3 * self.lanes, WARP_SIZE)} x i64]",
+            f"%operands = alloca [{max(4 * self.lanes, WARP_SIZE)} x i64]",
             f"%answers = alloca [{self.lanes} x i32]",
         ]
 
@@ -95,6 +100,7 @@ class StatementWriter(Writer, ABC):
 
     def write_statement(self, statement: Statement) -> None:
         known: dict[Value, Term] = {}
+        words: tuple[int | str, ...]
         guard = self.evaluate(statement.guard, known) if statement.guard else None
         match statement:
             case Assign():
@@ -103,6 +109,18 @@ class StatementWriter(Writer, ABC):
                     self.write(
                         target, self.choose(guard, term, self.read(target)) if guard else term
                     )
+            case Atomic():
+                self._write_atomic(statement, guard, known)
+            case LateStore():
+                self._write_late_store(statement, guard, known)
+            case Commit():
+                words = (self.lanes, self._lane_bits(guard))
+                self.call_library(copies.commit_symbol(), ["%worker"], *words)
+            case Wait():
+                words = (self.lanes, self._lane_bits(guard), self.number(statement.allowed))
+                self.call_library(copies.wait_symbol(), ["%worker"], *words)
+            case Load(length=Value() as length):
+                self._write_fetch(statement, length, guard, known)
             case Load() | Store():
                 self._write_access(statement, guard, known)
             case Ballot():
@@ -130,11 +148,59 @@ class StatementWriter(Writer, ABC):
         symbol = tally_symbol() if record.is_tallied else record_symbol()
         self.lines.append(self.call_text(symbol, "void", arguments))
 
+    def _row(self, row: int) -> str:
+        return self.field("%operands", 8 * self.lanes * row)
+
+    def _pass_rows(self, values: Sequence[Value], known: dict[Value, Term]) -> None:
+        """Puts each value in a row of `%operands`, with a 64-bit word for each lane."""
+        for row, value in enumerate(values):
+            operand = self.typed(self.evaluate(resize(value, 64), known), True)
+            self.lines.append(f"store {operand}, ptr {self._row(row)}, align 8")
+
+    def _call_on_rows(
+        self, symbol: str, access: Load | Store, guard: Term | None, *more_pointers: str
+    ) -> None:
+        pointers = ("%worker", *more_pointers, self._region(access), "%operands")
+        self.call_library(symbol, pointers, self._lane_bits(guard), self.number(access.site))
+
+    def _write_atomic(self, atomic: Atomic, guard: Term | None, known: dict[Value, Term]) -> None:
+        self._pass_rows((atomic.address + atomic.offset, *atomic.values), known)
+        self._call_on_rows(atomic_symbol(atomic, self.lanes), atomic, guard, "%table")
+        words = Variable(64)
+        self.terms[words] = self.load_term("%operands", 64, True)
+        self.write(atomic.target, self.evaluate(resize(words, atomic.target.bits), known))
+
+    def _write_fetch(
+        self, load: Load, length: Value, guard: Term | None, known: dict[Value, Term]
+    ) -> None:
+        count, bits = len(load.targets), load.targets[0].bits
+        kind = f"<{count * self.lanes} x i{bits}>"
+        self._pass_rows((load.address + load.offset, length), known)
+        self.lines.append(f"store {kind} zeroinitializer, ptr {self._row(2)}, align 8")
+        self._call_on_rows(copies.fetch_symbol(self.lanes, count * bits // 8), load, guard)
+        data = self.emit(f"load {kind}, ptr {self._row(2)}, align 8")
+        for index, target in enumerate(load.targets):
+            column = self.rearrange(kind, data, "poison", range(index, count * self.lanes, count))
+            self.write(target, Term(column, bits, True))
+
+    def _write_late_store(
+        self, store: LateStore, guard: Term | None, known: dict[Value, Term]
+    ) -> None:
+        self._pass_rows((store.address + store.offset,), known)
+        parts = [self.spell(self.evaluate(value, known), True) for value in store.values]
+        count, length = len(parts), self.lanes
+        while len(parts) > 1:
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [self.rearrange(f"<{length} x i32>", *x, range(2 * length)) for x in pairs]
+            length *= 2
+        kind = f"<{length} x i32>"
+        by_lane = (at % count * self.lanes + at // count for at in range(length))
+        data = self.rearrange(kind, parts[0], "poison", by_lane)
+        self.lines.append(f"store {kind} {data}, ptr {self._row(1)}, align 8")
+        self._call_on_rows(copies.start_symbol(self.lanes, 4 * count), store, guard)
+
     def _write_watch(self, watch: Watch, guard: Term | None, known: dict[Value, Term]) -> None:
-        for row, value in enumerate((watch.phase, watch.address, watch.data)):
-            operand = self.typed(self.evaluate(value, known), True)
-            address = self.field("%operands", 8 * self.lanes * row)
-            self.lines.append(f"store {operand}, ptr {address}, align 8")
+        self._pass_rows((watch.phase, watch.address, watch.data), known)
         words = (self._lane_bits(guard), watch.event.value, self.number(watch.site), watch.size)
         pointers = ("%worker", "%table", "%operands", "%answers")
         self.call_library(watch_symbol(), pointers, self.lanes, *words)

@@ -4,6 +4,7 @@ Text is several times faster to make than llvmlite's objects.
 """
 
 import functools
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from asmgen.simulator.codegen.host import ENTRY, linker
@@ -109,6 +110,12 @@ class Writer:
         text = self.compute(f"select {self.typed(condition, condition.varying)}, {choices}")
         return Term(text, if_true.bits, varying, floating)
 
+    def rearrange(self, kind: str, left: str, right: str, indices: Iterable[int]) -> str:
+        """A vector of these elements of two vectors of type `kind`, counted from the left."""
+        chosen = [f"i32 {index}" for index in indices]
+        pattern = f"<{len(chosen)} x i32> <{', '.join(chosen)}>"
+        return self.compute(f"shufflevector {kind} {left}, {kind} {right}, {pattern}")
+
     def _select(self, value: Value, operands: list[Term], varying: bool) -> Term:
         return self.choose(*operands)
 
@@ -148,9 +155,15 @@ class Writer:
         (source,) = operands
         if not varying:
             return source
-        vector = self.typed(source, True, source.floating)
-        pattern = f"<{self.lanes} x i32> <{', '.join(f'i32 {lane}' for lane in value.detail)}>"
-        return source._replace(text=self.compute(f"shufflevector {vector}, {vector}, {pattern}"))
+        kind = self.type_of(source.bits, True, source.floating)
+        return source._replace(text=self.rearrange(kind, str(source.text), "poison", value.detail))
+
+    def _blend(self, value: Value, operands: list[Term], varying: bool) -> Term:
+        left, right = (self.spell(operand, True) for operand in operands)
+        lanes = (lane + flag * self.lanes for lane, flag in enumerate(value.detail))
+        return Term(
+            self.rearrange(self.type_of(value.bits, True), left, right, lanes), value.bits, True
+        )
 
     def _shuffle(self, value: Value, operands: list[Term], varying: bool) -> Term:
         source, lanes = operands

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from asmgen.simulator.program.blocks import (
     Assign,
+    Atomic,
     Ballot,
     Block,
     Load,
@@ -86,7 +87,10 @@ def targets_and_operands(statement: Statement) -> tuple[tuple[Variable, ...], tu
             kept = statement.targets if statement.guard else ()
             return statement.targets, statement.values + kept
         case Load():
-            return statement.targets, (statement.address,)
+            length = (statement.length,) if statement.length else ()
+            return statement.targets, (statement.address, *length)
+        case Atomic():
+            return (statement.target,), (statement.address, *statement.values)
         case Store():
             return (), (statement.address, *statement.values)
         case Ballot():
@@ -150,7 +154,10 @@ def _facts_at_end(block: Block, analysis: Analysis, spaces: dict[Space, int]) ->
             address = analysis.addresses[statement] = fact_of(statement.address)
             if isinstance(statement, Load):
                 loaded = address & VARYING | spaces[statement.space]
+                loaded |= VARYING if statement.length else 0
                 facts.update(dict.fromkeys(statement.targets, loaded))
+            elif isinstance(statement, Atomic):
+                facts[statement.target] = VARYING
             elif statement.space is Space.LOCAL:
                 # A pointer that is spilled may come back in any load.
                 for value in statement.values:

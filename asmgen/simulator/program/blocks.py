@@ -8,7 +8,7 @@ whose programs keep their own mask (RDNA) applies it itself; see `waves`.
 from __future__ import annotations
 
 import enum
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -80,6 +80,8 @@ class Load:
     offset: int
     site: int
     guard: Value | None = None
+    # If given, only so many bytes are read. The others are zero, as all are where the guard fails.
+    length: Value | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -91,6 +93,38 @@ class Store:
     address: Value
     offset: int
     site: int
+    guard: Value | None = None
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
+class Atomic(Store):
+    """Replaces a word with `update(word, *values)` in one step, and gives `target` the old word.
+
+    It has one or two values, as wide as the word. The target is a variable that nothing else in the
+    statement reads, and gets an arbitrary value where the guard fails. See `codegen.atomics`.
+    """
+
+    target: Variable
+    update: Callable[..., Value]
+
+
+@dataclass(slots=True, eq=False)
+class LateStore(Store):
+    """The second half of an asynchronous copy: 1, 2 or 4 words that land in shared memory later."""
+
+
+@dataclass(slots=True, eq=False)
+class Commit:
+    """Closes a group: the late stores that the thread has started since the last one."""
+
+    guard: Value | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Wait:
+    """Lands the thread's closed groups of late stores, except the newest `allowed`."""
+
+    allowed: int
     guard: Value | None = None
 
 
@@ -123,6 +157,11 @@ class Event(enum.IntEnum):
     SPOIL = 5
     # In place of the phase, it has all that tells one storer from another: see `stores`.
     GLOBAL_STORE = 6
+    ATOMIC = 7
+    # A late store starts, its thread waits (the data is what the `Wait` allows), and it lands.
+    LATE_STORE = 8
+    WAIT = 9
+    LANDING = 10
 
 
 @dataclass(slots=True, eq=False)
@@ -158,7 +197,7 @@ class Record:
     is_tallied: bool = False
 
 
-Statement = Assign | Load | Store | Ballot | Trap | Watch | Record
+Statement = Assign | Load | Store | Commit | Wait | Ballot | Trap | Watch | Record
 
 
 @dataclass(slots=True, eq=False)

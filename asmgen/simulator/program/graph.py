@@ -46,6 +46,11 @@ def in_order(entry: Block, exit_block: Block) -> list[Block]:
     return sorted(blocks, key=lambda block: (block is exit_block, *headers[block], rank[block]))
 
 
+def has_statement(program: Program, kind: type) -> bool:
+    blocks = reachable([program.entry], lambda block: block.successors)
+    return any(isinstance(each, kind) for block in blocks for each in block.statements)
+
+
 def rewrite(program: Program, statements: Callable[[Block], Iterable[Statement]]) -> Program:
     """A copy with new statements in each block. The blocks are visited in order."""
     copies = {

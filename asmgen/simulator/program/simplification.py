@@ -95,6 +95,8 @@ def _fold(statement: Statement, known: Constants, fixed_memory: FixedMemory) -> 
             )
         case Record():
             folded.value = substitute(folded.value, known, done)
+        case Load(length=Value() as length):
+            folded.length = substitute(length, known, done)
         case Load() if folded.address.opcode == "constant":
             if contents := fixed_memory(folded, folded.address.detail + folded.offset):
                 return _note(Assign(folded.targets, tuple(contents)), known)

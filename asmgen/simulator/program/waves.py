@@ -20,6 +20,7 @@ from asmgen.simulator.program.analysis import VARYING, Liveness, analyse, live_v
 from asmgen.simulator.program.blocks import (
     THREAD_INDEX,
     Assign,
+    Atomic,
     Ballot,
     Block,
     Load,
@@ -150,6 +151,8 @@ def _does_nothing(statement: Statement, state: _State) -> bool:
         case Ballot():
             state[statement.target] = _UNKNOWN[statement.target.bits]
             return True
+        case Atomic():
+            state[statement.target] = _UNKNOWN[statement.target.bits]
         case Load():
             state.update({target: _UNKNOWN[target.bits] for target in statement.targets})
             # A load with no guard is made for the wave as a whole.

@@ -16,7 +16,7 @@ import numpy as np
 from asmgen.errors import LimitError
 from asmgen.layout import lay_out
 from asmgen.settings import Settings
-from asmgen.simulator.codegen import layout, monitor
+from asmgen.simulator.codegen import copies, layout, monitor
 from asmgen.simulator.codegen.compiler import Needs
 from asmgen.simulator.codegen.host import Code, linker
 from asmgen.simulator.codegen.layout import Shape
@@ -24,7 +24,8 @@ from asmgen.simulator.codegen.outlining import compile_program
 from asmgen.simulator.codegen.scheduler import Progress, Region, Worker, scheduler
 from asmgen.simulator.faults import Quotation, ThreadFaultError, TimeLimitError
 from asmgen.simulator.memory import Allocation, Memory, host_buffer
-from asmgen.simulator.program.blocks import Program
+from asmgen.simulator.program.blocks import Atomic, Commit, LateStore, Program, Wait
+from asmgen.simulator.program.graph import has_statement
 from asmgen.simulator.runtime.deadline import Alarm
 from asmgen.simulator.runtime.report import describe
 from asmgen.simulator.sanitizer import stores
@@ -104,6 +105,8 @@ class Executable:
         self._quote = quote
         self._pointer_offsets = program.pointer_offsets
         self._argument_bytes = max((at + bits // 8 for at, bits in program.arguments), default=0)
+        self._has_copies = any(has_statement(program, kind) for kind in (LateStore, Commit, Wait))
+        self._packs_blocks = not (self._has_copies or has_statement(program, Atomic))
         self._variants: dict[layout.Variant, _Compiled] = {}
 
     def prepare(self, grid: Shape, block: Shape) -> tuple[layout.Layout, _Compiled]:
@@ -115,10 +118,11 @@ class Executable:
             )
         if min(grid) < 1 or max(grid) > MAX_GRID_SIZE or math.prod(grid) >= 2**63:
             raise LimitError(f"{name}: the simulator cannot launch a grid of {grid}")
-        plan = layout.plan(grid, block, self._program.warp_size, self._program.lockstep)
+        program = self._program
+        plan = layout.plan(grid, block, program.warp_size, program.lockstep, self._packs_blocks)
         if plan.variant not in self._variants:
             code, notes = linker().kernel(
-                (self._identity, plan.variant), lambda: compile_program(self._program, plan.variant)
+                (self._identity, plan.variant), lambda: compile_program(program, plan.variant)
             )
             self._variants.setdefault(plan.variant, _Compiled(code, Needs(*notes)))
         return plan, self._variants[plan.variant]
@@ -142,9 +146,9 @@ class Executable:
             for index, reach in enumerate(reaches)
             if reach and compiled.needs.written_pointers >> index & 1
         }
-        copies = {address: allocation.copy() for address, allocation in written.items()}
+        twins = {address: allocation.copy() for address, allocation in written.items()}
         reaches = [
-            each and each._replace(allocation=copies.get(each.allocation.address, each.allocation))
+            each and each._replace(allocation=twins.get(each.allocation.address, each.allocation))
             for each in reaches
         ]
         self._run(launch, plan, compiled, reaches, range(team, team + 1), cores=1, log=log)
@@ -195,11 +199,13 @@ class Executable:
         program, needs, blocks = self._program, compiled.needs, plan.blocks_per_team
         tail = b"".join(map(_region, reaches)) + launch.arguments
         record_bytes = monitor.bytes_per_block(program)
-        (_, states, records, shared, local), size = lay_out(
+        copy_stride = copies.row_bytes(plan.vectors * plan.variant.lanes) * self._has_copies
+        (_, states, records, queues, shared, local), size = lay_out(
             [
                 (_WORKER_BYTES + len(tail), 1),
                 (needs.state_bytes * plan.vectors, _CACHE_LINE_BYTES),
                 (record_bytes * blocks, _CACHE_LINE_BYTES),
+                (copy_stride * (copies.MOST_IN_FLIGHT + 1), _CACHE_LINE_BYTES),
                 (program.shared_bytes * blocks, _CACHE_LINE_BYTES),
                 (program.local_bytes * plan.vectors * plan.variant.lanes, 1),
             ]
@@ -217,6 +223,7 @@ class Executable:
         worker.table, worker.table_stride = plan.table_address, plan.table.strides[0]
         worker.states, worker.state_stride = address + states, needs.state_bytes
         worker.records, worker.record_stride = address + records, record_bytes
+        worker.copies, worker.copy_stride = address + queues, copy_stride
         worker.grain, worker.threads_in_step = program.grain or 0, program.threads_in_step
         worker.shared = Region(size=program.shared_bytes, to_host=address + shared, fixed=True)
         worker.local = Region(size=program.local_bytes, to_host=address + local, fixed=True)

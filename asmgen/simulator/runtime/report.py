@@ -1,7 +1,7 @@
 """Puts a fault into words."""
 
-from asmgen.simulator.codegen.monitor import Finding
-from asmgen.simulator.codegen.scheduler import Fault
+from asmgen.simulator.codegen.copies import MOST_IN_FLIGHT
+from asmgen.simulator.codegen.scheduler import Fault, Finding
 from asmgen.simulator.program.blocks import Program, Site, Space
 
 
@@ -24,6 +24,13 @@ def describe(fault: Fault, program: Program) -> tuple[str, list[Site]]:
     if fault.finding == Finding.RACE:
         race = f"{what} races with another thread's {other.action}: no barrier is between them"
         return race, [site, other]
+    if fault.finding == Finding.NO_WAIT:
+        return f"{what} meets an asynchronous copy in flight: no wait covers it", [site, other]
+    if fault.finding == Finding.NO_BARRIER_AFTER_WAIT:
+        race = f"{what} races with another thread's asynchronous copy: no barrier follows the wait"
+        return race, [site, other]
+    if fault.finding == Finding.FULL_QUEUE:
+        return f"the simulator keeps {MOST_IN_FLIGHT} copies of a thread in flight at most", [site]
     region = fault.region
     offset = fault.address - region.start
     inside = 0 <= offset <= region.size - site.size

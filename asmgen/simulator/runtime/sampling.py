@@ -1,7 +1,7 @@
 """Makes the `Sample` of a block, by compiling the kernel's own program with tallies in it.
 
-It needs a program with a `Record` before each instruction. Stores to global memory are counted and
-not made, so the launch's buffers need no copy, and arithmetic that only they use is left out:
+It needs a program with a `Record` before each instruction. Plain stores to global memory are
+counted and not made, so their buffers need no copy, and arithmetic that only they use is left out:
 
     step;  x = a * b;  step;  store [p], x    =>    tally 0;  tally 1;  tally 2, p
 """
@@ -16,7 +16,16 @@ import numpy as np
 from asmgen.simulator.codegen.layout import Shape
 from asmgen.simulator.codegen.tally import ACCESS_WORDS, Sheet, Tally
 from asmgen.simulator.costs import Cost
-from asmgen.simulator.program.blocks import PRESENT, Block, Load, Record, Space, Statement, Store
+from asmgen.simulator.program.blocks import (
+    PRESENT,
+    Atomic,
+    Block,
+    Load,
+    Record,
+    Space,
+    Statement,
+    Store,
+)
 from asmgen.simulator.program.graph import rewrite
 from asmgen.simulator.program.simplification import remove_dead_code
 from asmgen.simulator.program.values import TRUE, Value, resize
@@ -86,7 +95,7 @@ class _Marker:
                 address: Value = resize(statement.address, 64) + statement.offset
                 guard = (statement.guard or TRUE) & PRESENT
                 yield Record(tag, address, guard=guard, is_tallied=True)
-                if not (is_store and space is Space.GLOBAL):
+                if not (is_store and space is Space.GLOBAL) or isinstance(statement, Atomic):
                     yield statement
             else:
                 yield statement

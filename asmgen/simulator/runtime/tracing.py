@@ -11,7 +11,7 @@ Only the instructions that can be among the first steps are compiled.
 import ctypes
 import functools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,17 +23,21 @@ from asmgen.simulator.faults import Quotation, ThreadFaultError, TimeLimitError
 from asmgen.simulator.memory import host_buffer
 from asmgen.simulator.program.blocks import (
     Assign,
+    Atomic,
     Ballot,
     Block,
+    Commit,
+    LateStore,
     Load,
     Program,
     Record,
     Space,
     Statement,
     Store,
+    Wait,
 )
 from asmgen.simulator.program.graph import Flow, before_barriers, in_order, rewrite
-from asmgen.simulator.program.values import Value, Variable
+from asmgen.simulator.program.values import TRUE, Value, Variable
 from asmgen.simulator.runtime.deadline import time_limit
 from asmgen.simulator.runtime.executable import Executable, Extents, Launch
 from asmgen.simulator.trace import MAX_STEPS, WARP_SIZE, Lanes, Step, Trace, Transfer, Write
@@ -66,13 +70,17 @@ class _Element(NamedTuple):
     is_store: bool
     space: Space
     start: int
+    is_late: bool
+
+
+_Meaning = Register | _Element | Commit | Wait | None
 
 
 class _Note(NamedTuple):
     """What the records with one tag hold. With no meaning, it is the address of an access."""
 
     bits: int
-    meaning: Register | _Element | None
+    meaning: _Meaning
 
 
 def trace_warp(
@@ -164,14 +172,18 @@ class _Recorder:
                 case Ballot():
                     yield from self._record_write(statement.target)
                 case Load():
-                    yield from self._record_access(statement, statement.targets)
+                    yield from self._record_access(statement, statement.targets, False)
+                case Atomic(target=old):
+                    yield from self._record_access(statement, (old,), False)
+                    new = statement.update(old, *statement.values)
+                    yield from self._record_access(statement, (new,), True)
                 case Store():
-                    yield from self._record_access(statement, statement.values)
+                    yield from self._record_access(statement, statement.values, True)
+                case Commit() | Wait():
+                    yield self._record(TRUE, statement, statement.guard)
             self.most_in_step = max(self.most_in_step, len(self.notes) - first_note + 1)
 
-    def _record(
-        self, value: Value, meaning: Register | _Element | None, guard: Value | None = None
-    ) -> Record:
+    def _record(self, value: Value, meaning: _Meaning, guard: Value | None = None) -> Record:
         self.notes.append(_Note(value.bits, meaning))
         return Record(len(self.notes) - 1, value, guard=guard)
 
@@ -179,11 +191,13 @@ class _Recorder:
         if target in self.registers:
             yield self._record(target, self.registers[target])
 
-    def _record_access(self, access: Load | Store, values: tuple[Value, ...]) -> Iterator[Record]:
+    def _record_access(
+        self, access: Load | Store, values: tuple[Value, ...], is_store: bool
+    ) -> Iterator[Record]:
         yield self._record(access.address, None, access.guard)
         for index, value in enumerate(values):
             start = access.offset + index * value.bits // 8
-            element = _Element(isinstance(access, Store), access.space, start)
+            element = _Element(is_store, access.space, start, isinstance(access, LateStore))
             yield self._record(value, element, access.guard)
 
 
@@ -200,6 +214,9 @@ class _Reader:
         self.present = (1 << lanes) - 1
         self.steps = [Step(0, None, "", self.present, (), ())]
         self.addresses = np.zeros(lanes, np.uint64)
+        # Each lane's closed groups, and the late stores in flight with their group in each lane.
+        self.groups = [0] * lanes
+        self.in_flight: list[tuple[Transfer, list[int]]] = []
 
     def read(self, entry: Entry) -> None:
         if entry.starts_step:
@@ -213,12 +230,33 @@ class _Reader:
             self.addresses = np.array(values, np.uint64)
         elif isinstance(meaning, _Element):
             transfers = tuple(self._transfers(meaning, bits, values, entry.mask))
-            self.steps[-1] = step._replace(transfers=step.transfers + transfers)
+            if meaning.is_late:
+                self.in_flight += [(each, self.groups) for each in transfers]
+            else:
+                self.steps[-1] = step._replace(transfers=step.transfers + transfers)
+        elif isinstance(meaning, Commit):
+            self.groups = [n + (entry.mask >> lane & 1) for lane, n in enumerate(self.groups)]
+        elif isinstance(meaning, Wait):
+            self.steps[-1] = step._replace(transfers=tuple(self._land(meaning, entry.mask)))
         elif meaning.is_scalar or step.mask:
             written = (values[0],) if meaning.is_scalar else _only(values, step.mask)
             others = (each for each in step.writes if each.register != meaning.name)
             write = Write(meaning.name, bits, written, meaning.is_scalar)
             self.steps[-1] = step._replace(writes=(*others, write))
+
+    def _land(self, wait: Wait, mask: int) -> Iterator[Transfer]:
+        """The late stores that a wait in the lanes of `mask` completes."""
+        in_flight, self.in_flight = self.in_flight, []
+        for transfer, groups in in_flight:
+            lanes = [lane for lane, at in enumerate(transfer.offsets) if at is not None]
+            is_due = [
+                now - group > wait.allowed for now, group in zip(self.groups, groups, strict=True)
+            ]
+            due = mask & sum(is_due[lane] << lane for lane in lanes)
+            if due:
+                yield _in_lanes(transfer, due)
+            if left := sum(1 << lane for lane in lanes) & ~due:
+                self.in_flight.append((_in_lanes(transfer, left), groups))
 
     def _values(self, entry: Entry, bits: int) -> list[int]:
         if bits == 1:
@@ -231,7 +269,7 @@ class _Reader:
         self, element: _Element, bits: int, values: list[int], mask: int
     ) -> Iterator[Transfer]:
         """One for each buffer that the lanes reach. The arguments lie in none."""
-        is_store, space, start = element
+        is_store, space, start, _ = element
         addresses = self.addresses + np.uint64(start % 2**64)
         areas = enumerate(self.extents) if space is Space.GLOBAL else [(None, (0, 2**63))]
         for buffer, (base, size) in areas:
@@ -243,7 +281,12 @@ class _Reader:
                 mask &= ~lanes
 
 
-def _only(values: list[int], mask: int) -> Lanes:
+def _in_lanes(transfer: Transfer, mask: int) -> Transfer:
+    offsets, values = _only(transfer.offsets, mask), _only(transfer.values, mask)
+    return transfer._replace(offsets=offsets, values=values)
+
+
+def _only(values: Sequence[int | None], mask: int) -> Lanes:
     if mask == (1 << len(values)) - 1:
         return tuple(values)
     return tuple([value if mask >> lane & 1 else None for lane, value in enumerate(values)])

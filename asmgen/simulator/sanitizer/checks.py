@@ -19,8 +19,10 @@ from asmgen.simulator.program.analysis import (
 )
 from asmgen.simulator.program.blocks import (
     Assign,
+    Atomic,
     Block,
     Event,
+    LateStore,
     Load,
     Program,
     Site,
@@ -28,6 +30,7 @@ from asmgen.simulator.program.blocks import (
     Statement,
     Store,
     Trap,
+    Wait,
     Watch,
 )
 from asmgen.simulator.program.graph import before_barriers, in_order, reachable, rewrite
@@ -93,9 +96,12 @@ def _watch_threads(program: Program) -> Program:
         for each in reversed(block.statements):
             if isinstance(each, Load | Store) and each.space is Space.SHARED:
                 statements += reversed(list(_watch_access(each, resize(phase, 64), needed)))
-            elif isinstance(each, Store) and each.space is Space.GLOBAL and watches_stores:
+            elif type(each) is Store and each.space is Space.GLOBAL and watches_stores:
                 statements += reversed(list(watch_store(each, phase, store_grain)))
             statements.append(each)
+            if isinstance(each, Wait):
+                allowed, now = constant(each.allowed, 64), resize(phase, 64)
+                statements.append(Watch(Event.WAIT, 0, now, _NOTHING, allowed, 0, each.guard))
             step_back(each, needed)
         statements.reverse()
         if block in tail and (access := next(_accesses(block), None)):
@@ -114,7 +120,7 @@ def _watch_threads(program: Program) -> Program:
 def _grain(blocks: list[Block], space: Space, *kinds: type[Load | Store]) -> int:
     """The most bytes that none of these accesses takes apart."""
     accesses = (each for block in blocks for each in _accesses(block) if each.space is space)
-    chosen = (each for each in accesses if type(each) in kinds)
+    chosen = (each for each in accesses if isinstance(each, kinds))
     elements = (each.values if isinstance(each, Store) else each.targets for each in chosen)
     return math.gcd(8, *(each[0].bits // 8 for each in elements))
 
@@ -130,7 +136,16 @@ def _watch_access(access: Load | Store, phase: Value, needed: set[Variable]) -> 
         address = access.address + (access.offset + start)
         return Watch(event, access.site, phase, address, data, size, access.guard)
 
-    if isinstance(access, Store):
+    if isinstance(access, Atomic):
+        # Only an update that ignores the old word sets one that was unset.
+        old = access.target
+        sets = constant(old not in access.update(old, *access.values).variables, 64)
+        atomic = watch(Event.ATOMIC, 0, sets, old.bits // 8)
+        atomic.unset, atomic.elements = Variable(32), (old,)
+        yield atomic
+    elif isinstance(access, LateStore):
+        yield watch(Event.LATE_STORE, 0, _NOTHING, 4 * len(access.values))
+    elif isinstance(access, Store):
         size = access.values[0].bits // 8
         for index, value in enumerate(access.values):
             yield watch(Event.STORE, index * size, resize(value, 64), size)

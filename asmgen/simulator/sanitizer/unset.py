@@ -18,7 +18,7 @@ import operator
 from collections import defaultdict
 from collections.abc import Iterator
 
-from asmgen.simulator.program.analysis import live_variables
+from asmgen.simulator.program.analysis import live_variables, targets_and_operands
 from asmgen.simulator.program.blocks import (
     Assign,
     Ballot,
@@ -105,8 +105,8 @@ def _step(statement: Statement, doubtful: set[Variable]) -> None:
         if guard is None:
             doubtful.difference_update(statement.targets)
         doubtful.update(reached)
-    elif isinstance(statement, Load):
-        doubtful.difference_update(statement.targets)
+    elif isinstance(statement, Load | Store):
+        doubtful.difference_update(targets_and_operands(statement)[0])
     elif isinstance(statement, Watch):
         doubtful.update(statement.elements)
     elif isinstance(statement, Ballot):
@@ -193,17 +193,19 @@ class _Shadows:
         yield from self._use(site.line, f"the mask of {name}", TRUE, guard)
         yield from self._use(site.line, f"the address of {name}", guard, access.address)
         if isinstance(access, Load):
-            for target in access.targets:
-                if target in self.doubtful:
-                    yield Assign((self._variable(target),), (constant(0, target.bits),))
-                if target in self.loaded:
-                    yield Assign((self.sources[target],), (_NO_SOURCE,))
+            if access.length:
+                yield from self._use(site.line, f"the length of {name}", guard, access.length)
         elif access.space is not Space.LOCAL:
             source = self._source(*access.values)
-            if access.space is Space.SHARED and source is not _NO_SOURCE:
+            if type(access) is Store and access.space is Space.SHARED and source is not _NO_SOURCE:
                 passed_on = self._any(*access.values) & compare("ne", source, 0)
                 self.passed_on[access.site], guard = passed_on, guard & ~passed_on
             yield from self._use(site.line, f"the data of {name}", guard, *access.values)
+        for target in targets_and_operands(access)[0]:
+            if target in self.doubtful:
+                yield Assign((self._variable(target),), (constant(0, target.bits),))
+            if target in self.loaded:
+                yield Assign((self.sources[target],), (_NO_SOURCE,))
 
     def _after_shared_load(self, load: Watch, unset: Variable) -> Iterator[Statement]:
         grain = self.program.grain or 1

@@ -28,7 +28,8 @@ def warp_cycles(sample: Sample, latencies: Sequence[float]) -> float:
         done = start + latencies[instruction]
         ready.update(dict.fromkeys(cost.writes, done))
         if cost.counter:
-            completions[cost.counter].append(max([done, *completions[cost.counter][-1:]]))
+            earlier = completions[cost.follows or cost.counter][-1:]
+            completions[cost.counter].append(max([done, *earlier]))
         issued += cost.slots
         later = max(now, start + cost.slots, fence + issued)
         total, now = total + (later - now) * weight, later

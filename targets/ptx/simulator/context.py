@@ -105,6 +105,10 @@ class Decoder:
             raise self.error(f"expected a type among {', '.join(f'.{each}' for each in choices)}")
         return TYPES[name]
 
+    def refuse(self, *modifiers: str) -> None:
+        if found := self.option(modifiers):
+            raise self.error(f"the simulator does not support .{found}")
+
     def finish(self) -> None:
         if self._modifiers:
             raise self.error(f"unknown or misplaced modifier .{self._modifiers[0]}")
@@ -128,6 +132,11 @@ class Decoder:
         if len(items) != length:
             raise self.error(f"expected a vector of {length}, found {len(items)}")
         return items
+
+    def constant(self, operand: Operand) -> int:
+        if not isinstance(operand, Number) or operand.float_bits or operand.value < 0:
+            raise self.error("expected a constant that is a whole number")
+        return operand.value
 
     def lookup(self, name: Name) -> Variable | Storage | Block:
         if (meaning := self.scope.find(name.text)) is None:

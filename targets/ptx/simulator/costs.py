@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from asmgen.simulator.costs import Cost, Unit
 from asmgen_targets.ptx.simulator.context import WARP_SIZE
-from asmgen_targets.ptx.simulator.syntax import Address, Group, Instruction, Name, Operand
+from asmgen_targets.ptx.simulator.syntax import Address, Group, Instruction, Name, Number, Operand
 
 # The machine instructions that one stands for, roughly, where that is not 1.
 _SLOTS = {
-    r"mov|cvta|ld\.param|cvt\.u32\.u64": 0,
+    r"mov|cvta|ld\.param|cvt\.u32\.u64|createpolicy": 0,
     r"(div|rem)\.[su]64": 80,
     r"(div|rem)\.[su]": 20,
     r"(div|rcp|sqrt)\.r.*f64": 30,
@@ -24,8 +24,18 @@ _FLOPS = {"add": 1, "sub": 1, "mul": 1, "fma": 2, "mad": 2}
 _FLOAT_UNITS = {"f32": Unit.SINGLE, "f64": Unit.DOUBLE, "f16": Unit.HALF, "bf16": Unit.HALF}
 _SPECIAL = ("ex2", "lg2", "sin", "cos", "tanh", "rcp", "rsqrt", "sqrt", "div")
 # A tensor core's time for a product of this type, over that for one of halves.
-_TENSOR_TIMES = {"tf32": 2, "e4m3": 0.5, "e5m2": 0.5}
-_CONTROL = ("bra", "ret", "exit", "trap", "bar", "barrier")
+_TENSOR_TIMES = {
+    "tf32": 2,
+    "e4m3": 0.5,
+    "e5m2": 0.5,
+    "s8": 0.5,
+    "u8": 0.5,
+    "s4": 0.25,
+    "u4": 0.25,
+    "f64": 16,
+}
+_CONTROL = ("bra", "ret", "exit", "trap", "bar", "barrier", "membar", "fence")
+_WITHOUT_RESULT = (*_CONTROL, "st", "red", "cp", "stmatrix", "prefetch", "prefetchu")
 
 
 def costs_of(statements: Sequence[object]) -> dict[int, Cost]:
@@ -56,8 +66,8 @@ def _cost_of(instruction: Instruction) -> Cost:
     opcode, operands = instruction.opcode, instruction.operands
     mnemonic = ".".join([opcode, *instruction.modifiers])
     is_control = opcode in _CONTROL
-    results = 0 if is_control or opcode == "st" else 1
-    return Cost(
+    results = 0 if opcode in _WITHOUT_RESULT else 1
+    cost = Cost(
         next((slots for pattern, slots in _SLOTS.items() if re.match(pattern, mnemonic)), 1),
         *_work(opcode, instruction.modifiers),
         has_lanes=not is_control,
@@ -66,12 +76,27 @@ def _cost_of(instruction: Instruction) -> Cost:
         # ptxas reorders everything else within a basic block.
         is_ordered=is_control,
     )
+    return _with_counters(cost, instruction) if opcode == "cp" else cost
+
+
+def _with_counters(cost: Cost, copy: Instruction) -> Cost:
+    """A group of asynchronous copies is complete when all copies before it are."""
+    match copy.modifiers[1:], copy.operands:
+        case ["commit_group"], _:
+            return cost._replace(counter="groups", follows="copies", has_lanes=False)
+        case ["wait_group"], [Number(allowed)]:
+            return cost._replace(awaits=(("groups", allowed),), is_ordered=True, has_lanes=False)
+        case ["wait_all"], _:
+            return cost._replace(awaits=(("copies", 0),), is_ordered=True, has_lanes=False)
+    return cost._replace(counter="copies")
 
 
 def _work(opcode: str, modifiers: list[str]) -> tuple[Unit | None, float, float]:
     """The unit, and a lane's operations in it and in floating point."""
-    if opcode == "shfl":
+    if opcode in ("shfl", "movmatrix"):
         return Unit.SHUFFLE, 1, 0
+    if opcode in ("atom", "red"):  # The cache does the arithmetic.
+        return None, 0, 0
     if opcode == "mma":
         sides = re.findall(r"[mnk](\d+)", " ".join(each for each in modifiers if each[0] == "m"))
         flops = 2 * math.prod(map(int, sides)) / WARP_SIZE

@@ -20,6 +20,8 @@ _FORMATS = {"f16": floats.HALF, "bf16": floats.BFLOAT, "e4m3": floats.E4M3, "e5m
 _ALL = [
     Type("pred", 1),
     *(Type(f"{kind}{bits}", bits) for kind in "bus" for bits in (8, 16, 32, 64)),
+    Type("u4", 4),
+    Type("s4", 4),
     *(Type(name, form.bits, form) for name, form in _FORMATS.items()),
     *(Type(f"{name}x2", 2 * form.bits, form) for name, form in _FORMATS.items()),
     Type("tf32", 32, floats.TENSOR_FLOAT),

@@ -16,6 +16,7 @@ from asmgen.simulator.memory import ALIGNMENT, Allocation, Memory
 from asmgen.simulator.runtime.executable import Executable, Launch
 from asmgen.simulator.runtime.kernel import LoadedKernel
 from asmgen.simulator.runtime.tracing import Register, Subject
+from asmgen_targets.ptx.runtime.listing import dynamic_shared_bytes
 from asmgen_targets.ptx.simulator.parser import parse
 from asmgen_targets.ptx.simulator.symbols import encode
 from asmgen_targets.ptx.simulator.syntax import Declaration, Entry, error_at
@@ -45,16 +46,17 @@ class _Module(NamedTuple):
 
 
 class Kernel(LoadedKernel):
-    """One `.entry` of a module."""
+    """One `.entry` of a module. Its `shared_bytes` are the static ones and the dynamic."""
 
-    def __init__(self, entry: Entry, module: _Module) -> None:
-        translator, statics = Translator(entry, module.variables), module.statics
+    def __init__(self, entry: Entry, module: _Module, dynamic_bytes: int) -> None:
+        translator, statics = Translator(entry, module.variables, dynamic_bytes), module.statics
         self.name = entry.name
         self.parameters = [
             Parameter(each.name, offset, each.size)
             for each, offset in zip(entry.parameters, translator.parameter_offsets, strict=True)
         ]
         self.shared_bytes = translator.program.shared_bytes
+        self.static_shared_bytes = translator.static_shared_bytes
         self.required_block: Shape | None = None
         if sizes := entry.directives.get("reqntid"):
             x, y, z, *_ = *sizes, 1, 1
@@ -67,9 +69,21 @@ class Kernel(LoadedKernel):
         self._hidden_arguments += struct.pack(f"{len(statics)}Q", *(s.address for s in statics))
         self._module = module
         self._lines = translator.lines
-        self._identity = f"{module.digest} {self.name}"
+        self._identity = f"{module.digest} {self.name} {dynamic_bytes}"
+        self._dynamic_bytes = dynamic_bytes
+        self._resized: dict[int, Kernel] = {}
         self._quote = functools.partial(_quote, module.text, translator.lines)
         self._executable = Executable(translator.program, self._identity, self._quote)
+
+    def with_dynamic_shared(self, size: int) -> "Kernel":
+        """The kernel for launches that ask for `size` bytes, whatever the text states."""
+        if size != self._dynamic_bytes and size not in self._resized:
+            self._resized[size] = Kernel(self._parse(), self._module, size)
+        return self._resized.get(size, self)
+
+    def _parse(self) -> Entry:
+        """A syntax tree is large, so it is not kept."""
+        return next(each for each in parse(self._module.text).entries if each.name == self.name)
 
     def instruction_lines(self) -> list[int]:
         return self._lines
@@ -78,8 +92,8 @@ class Kernel(LoadedKernel):
         return self._executable
 
     def _subject_for(self, launch: Launch) -> Subject:
-        entry = next(each for each in parse(self._module.text).entries if each.name == self.name)
-        translator = Translator(entry, self._module.variables, marks_steps=True)
+        variables = self._module.variables
+        translator = Translator(self._parse(), variables, self._dynamic_bytes, marks_steps=True)
         registers = {variable: Register(name) for name, variable in translator.registers()}
         return Subject(translator.program, registers, self._identity, self._quote)
 
@@ -112,7 +126,7 @@ def load_module(text: str) -> dict[str, Kernel]:
     for entry in tree.entries:
         if entry.name in kernels:
             raise error_at(entry.line, f"{entry.name} is defined twice")
-        kernels[entry.name] = Kernel(entry, module)
+        kernels[entry.name] = Kernel(entry, module, dynamic_shared_bytes(text))
     return kernels
 
 

@@ -1,46 +1,29 @@
 """Instructions that move data: between registers, and to and from memory."""
 
-from asmgen.simulator.program.blocks import Assign, Load, Site, Space, Store
 from asmgen.simulator.program.values import (
-    TRUE,
     Value,
-    Variable,
-    compare,
-    constant,
     join,
     resize,
     split,
 )
+from asmgen_targets.ptx.simulator.addressing import (
+    SPACES,
+    WINDOWS,
+    load,
+    operands_before_policy,
+    places,
+    skip_hints,
+    store,
+)
 from asmgen_targets.ptx.simulator.context import Decoder, InstructionTable
 from asmgen_targets.ptx.simulator.datatypes import BITS, FLOATS, IN_MEMORY, INTEGERS, TYPES, Type
 from asmgen_targets.ptx.simulator.symbols import Storage
-from asmgen_targets.ptx.simulator.syntax import Address, Group, Name, Number, Operand
+from asmgen_targets.ptx.simulator.syntax import Address, Group, Name, Operand
 
 INSTRUCTIONS = InstructionTable()
 
-_SPACES = {
-    "global": Space.GLOBAL,
-    "const": Space.GLOBAL,
-    "shared": Space.SHARED,
-    "shared::cta": Space.SHARED,
-    "local": Space.LOCAL,
-}
-# Where the other spaces appear among generic addresses. Global ones are generic as they stand.
-_WINDOW_BITS = 32
-_WINDOWS = {Space.SHARED: 1 << 40, Space.LOCAL: 2 << 40}
-
-# Groups of modifiers that only concern caches, or the order in which other threads see accesses.
-_ORDERINGS = ("weak", "volatile")
-_EVICTIONS = [
-    f"L1::{name}" for name in ("evict_normal", "evict_first", "evict_last", "no_allocate")
-]
-_LOAD_HINTS = (
-    _ORDERINGS,
-    ("nc",),
-    ("ca", "cg", "cs", "lu", "cv", *_EVICTIONS),
-    ("L2::64B", "L2::128B", "L2::256B"),
-)
-_STORE_HINTS = (_ORDERINGS, ("wb", "cg", "cs", "wt", *_EVICTIONS))
+_LOAD_CACHING = ("ca", "cg", "cs", "lu", "cv")
+_STORE_CACHING = ("wb", "cg", "cs", "wt")
 
 
 def _value_or_address(decoder: Decoder, operand: Operand, kind: Type) -> Value:
@@ -79,7 +62,7 @@ def _move(decoder: Decoder) -> None:
 
 @INSTRUCTIONS.define("cvta")
 def _convert_address(decoder: Decoder) -> None:
-    window = _WINDOWS.get(_SPACES[decoder.required(_SPACES)], 0)
+    window = WINDOWS.get(SPACES[decoder.required(SPACES)], 0)
     address = _value_or_address(decoder, decoder.operands(2)[1], decoder.type(("u64",)))
     decoder.result(address + (-window if decoder.flag("to") else window))
 
@@ -93,57 +76,17 @@ def _shape(decoder: Decoder) -> tuple[Type, int]:
     return kind, count
 
 
-def _places(decoder: Decoder, operand: Operand) -> list[tuple[Space, Value, int, Value | None]]:
-    """The space, base, offset and guard of an access: one set for each space that it may reach."""
-    if not isinstance(operand, Address):
-        raise decoder.error("expected an address in brackets")
-    name = decoder.option(_SPACES)
-    space, (written, offset) = _SPACES[name] if name else None, operand
-    if not -(1 << 31) <= offset < 1 << 31:
-        raise decoder.error("an offset has at most 32 bits")
-    found = constant(written.value, 64) if isinstance(written, Number) else decoder.lookup(written)
-    if isinstance(found, Storage):
-        own = _SPACES.get(found.declaration.space)
-        if own is None or space not in (own, None):
-            raise decoder.error(f"{found.declaration.name} is in .{found.declaration.space}")
-        return [(own, found.address, offset, decoder.guard)]
-    if not isinstance(found, Value) or found.bits < (32 if space in _WINDOWS else 64):
-        raise decoder.error("this is not an address of the right width")
-    if space in _WINDOWS:
-        return [(space, resize(resize(found, 32) + offset, 64), 0, decoder.guard)]
-
-    places: list[tuple[Space, Value, int, Value | None]] = []
-    elsewhere = decoder.guard
-    reachable = {_SPACES.get(each) for each in decoder.translation.generic_spaces if space is None}
-    for other, window in _WINDOWS.items():
-        if other in reachable:
-            inside = compare("eq", found + offset >> _WINDOW_BITS, window >> _WINDOW_BITS)
-            places.append((other, found - window, offset, (decoder.guard or TRUE) & inside))
-            elsewhere = (elsewhere or TRUE) & ~inside
-    return [*places, (Space.GLOBAL, found, offset, elsewhere)]
-
-
-def _site(decoder: Decoder, action: str, space: Space, size: int) -> int:
-    return decoder.translation.program.add_site(Site(decoder.instruction.line, action, space, size))
-
-
 @INSTRUCTIONS.define("ld", "ldu")
 def _load(decoder: Decoder) -> None:
     kind, count = _shape(decoder)
-    destination, address = decoder.operands(2)
+    destination, address = operands_before_policy(decoder, 2)
     registers = decoder.vector(destination, count)
     if decoder.option(("param", "param::entry")):
         decoder.assign(registers, _arguments(decoder, address, kind, count), extend=kind)
         return
-    for hints in _LOAD_HINTS:
-        decoder.option(hints)
-    loaded = tuple(Variable(kind.bits) for _ in range(count))
-    for index, (space, base, offset, guard) in enumerate(_places(decoder, address)):
-        targets = tuple(Variable(kind.bits) for _ in range(count)) if index else loaded
-        site = _site(decoder, "load", space, count * kind.bits // 8)
-        decoder.emit(Load(targets, space, base, offset, site, guard))
-        if index:
-            decoder.emit(Assign(loaded, targets, guard))
+    skip_hints(decoder, _LOAD_CACHING)
+    decoder.flag("nc")
+    loaded = load(decoder, places(decoder, address), kind.bits, count)
     decoder.assign(registers, loaded, extend=kind)
 
 
@@ -165,10 +108,7 @@ def _store(decoder: Decoder) -> None:
     kind, count = _shape(decoder)
     if decoder.option(("const", "param")):
         raise decoder.error("a kernel cannot write to that space")
-    for hints in _STORE_HINTS:
-        decoder.option(hints)
-    address, source = decoder.operands(2)
-    values = tuple(decoder.read(item, kind, wider=True) for item in decoder.vector(source, count))
-    for space, base, offset, guard in _places(decoder, address):
-        site = _site(decoder, "store", space, count * kind.bits // 8)
-        decoder.emit(Store(values, space, base, offset, site, guard))
+    skip_hints(decoder, _STORE_CACHING)
+    address, source = operands_before_policy(decoder, 2)
+    values = [decoder.read(item, kind, wider=True) for item in decoder.vector(source, count)]
+    store(decoder, places(decoder, address), values)

@@ -151,7 +151,7 @@ class _Parser:
                 continue
             if self.accept(".entry"):
                 module.entries.append(self.entry())
-            elif self.peek() in (".global", ".const", ".shared"):
+            elif self.peek() in (".global", ".const", ".shared") or self.at_dynamic_shared():
                 module.variables += self.declarations()
             elif self.peek() in (".func", ".extern"):
                 raise error_at(self.line, f"the simulator does not support {self.peek()}")
@@ -213,8 +213,11 @@ class _Parser:
             self.alignment()
         return declare()
 
+    def at_dynamic_shared(self) -> bool:
+        return self.tokens[self.position : self.position + 2] == [".extern", ".shared"]
+
     def declarations(self) -> list[Declaration]:
-        declared = self.several(self.declaration_head())
+        declared = self.several(self.declaration_head(is_dynamic=self.accept(".extern")))
         self.expect(";")
         return declared
 
@@ -224,7 +227,7 @@ class _Parser:
             raise error_at(self.line, f"the alignment {alignment} is not a power of two")
         return alignment
 
-    def declaration_head(self) -> Callable[[], Declaration]:
+    def declaration_head(self, is_dynamic: bool = False) -> Callable[[], Declaration]:
         """Parses a state space and a type, and gives the parser of the names that follow."""
         space, alignment = self.take()[1:], self.alignment()
         name = self.peek().removeprefix(".")
@@ -232,7 +235,9 @@ class _Parser:
             raise self.expected("a type")
         kind = TYPES[self.take()[1:]]
         alignment = max(alignment, kind.bits // 8)
-        return lambda: self.declarator(Declaration(self.line, space, self.name(), kind, alignment))
+        return lambda: self.declarator(
+            Declaration(self.line, space, self.name(), kind, alignment, is_dynamic=is_dynamic)
+        )
 
     def declarator(self, declaration: Declaration) -> Declaration:
         if declaration.space == "reg":
@@ -250,7 +255,7 @@ class _Parser:
             declaration.initial = self.several(self.number) if braced else [self.number()]
             if braced:
                 self.expect("}")
-        if unsized:
+        if unsized and not declaration.is_dynamic:
             declaration.elements = len(declaration.initial)
         if not len(declaration.initial) <= declaration.elements > 0:
             raise error_at(declaration.line, f"{declaration.name} has too few elements")
@@ -264,7 +269,7 @@ class _Parser:
         body = Body()
         while not self.accept("}"):
             token = self.peek()
-            if token in (".reg", ".shared", ".local"):
+            if token in (".reg", ".shared", ".local") or self.at_dynamic_shared():
                 body.statements += self.declarations()
             elif self.accept("{"):
                 body.statements.append(self.body(depth + 1))

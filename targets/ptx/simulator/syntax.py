@@ -71,6 +71,8 @@ class Declaration:
     elements: int = 1
     numbered: int | None = None
     initial: list[Number] = field(default_factory=list)
+    # Whether it is shared memory whose size the launch gives.
+    is_dynamic: bool = False
 
     @property
     def size(self) -> int:

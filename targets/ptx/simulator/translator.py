@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator
 
+from asmgen.errors import LimitError
 from asmgen.simulator.costs import Cost
 from asmgen.simulator.program.blocks import Array, Block, Program, Record, Space
 from asmgen.simulator.program.values import TRUE, Value, Variable, constant
 from asmgen_targets.ptx.simulator import (
     comparison,
+    concurrency,
     control,
     conversion,
     floating,
     integer,
+    matrices,
     movement,
     warp,
 )
@@ -30,12 +33,14 @@ from asmgen_targets.ptx.simulator.syntax import (
 # The most that any chip offers of each space. The limit of a given chip is for its driver to check.
 MAX_BYTES = {"param": 32764, "shared": 256 << 10, "local": 512 << 10}
 
+_ACROSS_LANES = warp.INSTRUCTIONS | matrices.INSTRUCTIONS
 _GENERAL = {
     **comparison.INSTRUCTIONS,
+    **concurrency.INSTRUCTIONS,
     **control.INSTRUCTIONS,
     **conversion.INSTRUCTIONS,
     **movement.INSTRUCTIONS,
-    **warp.INSTRUCTIONS,
+    **_ACROSS_LANES,
 }
 # Some opcodes have one meaning for floats and another for integers.
 FOR_FLOATS = integer.INSTRUCTIONS | floating.INSTRUCTIONS | _GENERAL
@@ -55,11 +60,16 @@ class Translator:
     """Translates one kernel.
 
     The addresses of the module's global variables are passed after the kernel's own arguments, as
-    64-bit words from `statics_offset` on.
+    64-bit words from `statics_offset` on. Every `.extern .shared` array starts after the others, and
+    has `dynamic_bytes`.
     """
 
     def __init__(
-        self, entry: Entry, variables: list[Declaration], marks_steps: bool = False
+        self,
+        entry: Entry,
+        variables: list[Declaration],
+        dynamic_bytes: int,
+        marks_steps: bool = False,
     ) -> None:
         self.program = Program(entry.name)
         # The line of each instruction.
@@ -67,6 +77,8 @@ class Translator:
         self._marks_steps = marks_steps
         self._scopes: list[Scope] = []
         self._used = dict.fromkeys(MAX_BYTES, 0)
+        self._dynamic_arrays: list[Declaration] = []
+        self._dynamic_start = Variable(64)
         generic_spaces = {
             modifier
             for instruction in _instructions(entry.body)
@@ -90,13 +102,30 @@ class Translator:
 
         self._translate_body(entry.body, kernel_scope)
         self._translation.continue_in(self.program.exit)
-        self.program.shared_bytes = self._used["shared"]
+        self.static_shared_bytes = self.program.shared_bytes = self._used["shared"]
+        self._place_dynamic_arrays(dynamic_bytes)
         self.program.local_bytes = self._used["local"]
 
     def registers(self) -> Iterator[tuple[str, Variable]]:
         return (register for scope in self._scopes for register in scope.registers())
 
+    def _place_dynamic_arrays(self, size: int) -> None:
+        arrays = self._dynamic_arrays
+        start = self.static_shared_bytes
+        start += -start % max((each.alignment for each in arrays), default=1)
+        if start + size > MAX_BYTES["shared"]:
+            raise LimitError(f"{self.program.name}: no chip has {start + size} bytes of .shared")
+        self.program.shared_bytes = start + size
+        if arrays:
+            self._dynamic_start.detail = start
+            array = Array(arrays[0].name, Space.SHARED, start, size)
+            self.program.arrays[self._dynamic_start] = array
+
     def _allocate(self, variable: Declaration, scope: Scope) -> int:
+        if variable.is_dynamic:
+            self._dynamic_arrays.append(variable)
+            scope.define(variable.line, variable.name, Storage(variable, self._dynamic_start))
+            return 0
         space = variable.space
         offset = -(-self._used[space] // variable.alignment) * variable.alignment
         self._used[space] = offset + variable.size
@@ -145,5 +174,5 @@ class Translator:
             raise decoder.error("the simulator does not know this instruction")
         table[instruction.opcode](decoder)
         decoder.finish()
-        if instruction.opcode in warp.INSTRUCTIONS:
+        if instruction.opcode in _ACROSS_LANES:
             self.program.warp_size = WARP_SIZE

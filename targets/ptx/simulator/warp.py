@@ -1,33 +1,24 @@
-"""Instructions that look across the lanes of a warp: shuffles, votes and tensor cores."""
+"""Instructions that look across the lanes of a warp: shuffles, votes and reductions."""
 
-from asmgen.simulator.codegen import floats
+from asmgen.simulator.codegen.atomics import UPDATES
 from asmgen.simulator.program.blocks import ACTIVE, PRESENT, Ballot
 from asmgen.simulator.program.values import (
     TRUE,
     Value,
     Variable,
     compare,
-    intrinsic,
+    constant,
     join,
     permute,
+    resize,
     routine,
     select,
     shuffle,
 )
 from asmgen_targets.ptx.simulator.context import LANE, WARP_SIZE, Decoder, InstructionTable
-from asmgen_targets.ptx.simulator.datatypes import PREDICATE, U32, Type
-from asmgen_targets.ptx.simulator.floating import elements, format_of
+from asmgen_targets.ptx.simulator.datatypes import PREDICATE, U32
 
 INSTRUCTIONS = InstructionTable()
-
-# For each type of input, the shapes and the registers of B that each takes. A takes twice as many.
-_SHAPES = {
-    "tf32": {"m16n8k4": 1, "m16n8k8": 2},
-    "f16": {"m16n8k8": 1, "m16n8k16": 2},
-    "bf16": {"m16n8k8": 1, "m16n8k16": 2},
-    "e4m3": {"m16n8k16": 1, "m16n8k32": 2},
-    "e5m2": {"m16n8k16": 1, "m16n8k32": 2},
-}
 
 _shuffle_lanes = routine(shuffle)
 
@@ -74,59 +65,42 @@ def _vote(decoder: Decoder) -> None:
     decoder.result({"all": every, "any": ~none, "uni": every | none, "ballot": ayes}[mode])
 
 
-@INSTRUCTIONS.define("mma")
-def _matrix_multiply(decoder: Decoder) -> None:
-    for modifier in ("sync", "aligned", "row", "col"):
-        decoder.required((modifier,))
-    if decoder.instruction.modifiers.index("col") < decoder.instruction.modifiers.index("row"):
-        raise decoder.error("these shapes only have the layout .row.col")
-    result, left = decoder.type(("f16", "f32")), decoder.type(_SHAPES)
-    right = decoder.type(("e4m3", "e5m2") if left.bits == 8 else (left.name,))
-    decoder.type(("f32",) if left.name in ("bf16", "tf32") else (result.name,))
-    if left.name in ("bf16", "tf32") and result.name != "f32":
-        raise decoder.error(f"a product of .{left.name} is a .f32")
-    depth = _SHAPES[left.name][decoder.required(_SHAPES[left.name])]
-    destination, *operands = decoder.operands(4)
-    sums = result.bits // 8
-    registers = [
-        decoder.read(item, result if result.bits == 32 and operand is operands[2] else U32)
-        for operand, length in zip(operands, (2 * depth, depth, sums), strict=True)
-        for item in decoder.vector(operand, length)
-    ]
-    product = _tensor_core(left, right, result, depth, *registers)
-    decoder.assign(decoder.vector(destination, sums), product)
-
-
-def _numbers(register: Value, kind: Type) -> list[Value]:
-    # A tf32 is a single whose last 13 bits are ignored.
-    return [register & -(1 << 13)] if kind.name == "tf32" else elements(register, kind, False)
+@INSTRUCTIONS.define("redux")
+def _reduce(decoder: Decoder) -> None:
+    decoder.required(("sync",))
+    operation = decoder.required(("add", "min", "max", "and", "or", "xor"))
+    kind = decoder.type(("u32", "s32") if operation in ("add", "min", "max") else ("b32",))
+    value, members = decoder.sources(kind, U32)
+    operation = kind.name[0] + operation if operation in ("min", "max") else operation
+    decoder.result(_reduction(operation, value, _ballot(decoder, TRUE) & members))
 
 
 @routine
-def _tensor_core(
-    left: Type, right: Type, result: Type, depth: int, *registers: Value
-) -> list[Value]:
-    """D = A x B + C, where A has 16 rows and B has 8 columns.
+def _reduction(operation: str, value: Value, members: Value) -> Value:
+    """Each lane combines the values of its own `members`, which may be a part of the warp."""
+    identities = {"and": -1, "umin": -1, "smin": (1 << 31) - 1, "smax": 1 << 31}
+    total = constant(identities.get(operation, 0), 32)
+    for lane in range(WARP_SIZE):
+        combined = UPDATES[operation](total, permute(value, [lane] * WARP_SIZE))
+        total = select(resize(members >> lane, 1), combined, total)
+    return total
 
-    Lanes work in groups of four. Group g holds rows g and g + 8 of A in alternate registers, and
-    column g of B, with k spread over the four lanes in the same way for both. Lane t of the group
-    holds columns 2t and 2t + 1 of the same two rows of C and D.
-    """
-    a = [_numbers(each, left) for each in registers[: 2 * depth]]
-    b = [_numbers(each, right) for each in registers[2 * depth : 3 * depth]]
-    sums = [number for each in registers[3 * depth :] for number in _numbers(each, result)]
-    lanes = range(WARP_SIZE)
-    for step in range(depth):
-        for holder in range(4):
-            for index, total in enumerate(sums):
-                half, column = divmod(index, 2)
-                in_row = [lane & ~3 | holder for lane in lanes]
-                in_column = [4 * (2 * (lane & 3) + column) + holder for lane in lanes]
-                for x, y in zip(a[2 * step + half], b[step], strict=True):
-                    # The product is exact in single precision, so fusing changes nothing.
-                    total = intrinsic("fmuladd", permute(x, in_row), permute(y, in_column), total)
-                sums[index] = total
-    if result.bits == 32:
-        return sums
-    halves = [floats.narrow(total, format_of(result)) for total in sums]
-    return [join(halves[:2]), join(halves[2:])]
+
+@INSTRUCTIONS.define("match")
+def _match(decoder: Decoder) -> None:
+    decoder.required(("sync",))
+    mode = decoder.required(("any", "all"))
+    value, members = decoder.sources(decoder.type(("b32", "b64")), U32)
+    members &= _ballot(decoder, TRUE)
+    equals = _lanes_with_same(value) & members
+    if mode == "any":
+        decoder.result(equals)
+    else:
+        all_equal = compare("eq", equals, members)
+        decoder.result(select(all_equal, members, 0), all_equal)
+
+
+@routine
+def _lanes_with_same(value: Value) -> Value:
+    others = (permute(value, [lane] * WARP_SIZE) for lane in range(WARP_SIZE))
+    return join([compare("eq", value, other) for other in others])

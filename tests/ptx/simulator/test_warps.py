@@ -104,7 +104,13 @@ def test_matrix_multiply(kind, depth, result):
     arrays.append(fragments(c, A_LAYOUTS[16, 8], result))
     if kind == "tf32":
         arrays[0] |= 0x1FFF  # Bits that a tf32 does not have.
+    expected = fragments(a @ b + c + 0.0, A_LAYOUTS[16, 8], result)
+    modifiers = f"m16n8k{depth}.row.col.{result}.{kind}.{kind}.{result}"
+    np.testing.assert_array_equal(multiply(modifiers, arrays), expected)
 
+
+def multiply(modifiers, arrays):
+    """The fragments of D, given those of A, B and C."""
     body, operands = "", []
     for index, array in enumerate(arrays):
         size = array[0].nbytes
@@ -112,7 +118,66 @@ def test_matrix_multiply(kind, depth, result):
         vector = f".v{size // 4}" if size > 4 else ""
         body += f"mad.wide.u32 %d0, %index, {size}, %buffer{index};"
         body += f"ld.global{vector}.b32 {operands[-1]}, [%d0];"
-    body += f"mma.sync.aligned.m16n8k{depth}.row.col.{result}.{kind}.{kind}.{result} "
+    body += f"mma.sync.aligned.{modifiers} "
     body += f"{operands[2]}, {', '.join(operands)}; st.global{vector}.b32 [%d0], {operands[2]};"
-    expected = fragments(a @ b + c + 0.0, A_LAYOUTS[16, 8], result)
-    np.testing.assert_array_equal(run(body, arrays, 1, 32)[2], expected)
+    return run(body, arrays, 1, 32)[2]
+
+
+@pytest.mark.parametrize(
+    ("rows", "depth", "kinds"),
+    [(16, 32, "s8.s8"), (16, 16, "u8.s8"), (8, 16, "s8.u8"), (16, 32, "s8.u8.satfinite")],
+)
+def test_matrix_multiply_of_bytes(rows, depth, kinds):
+    random, (left, right, *saturates) = np.random.default_rng(depth), kinds.split(".")
+    a, b = (
+        random.integers(0, 256, shape).astype({"s8": "i1", "u8": "u1"}[kind])
+        for shape, kind in (((rows, depth), left), ((depth, 8), right))
+    )
+    c = random.choice([0, 5, 2**31 - 9, 9 - 2**31], (rows, 8)).astype("i4")
+    exact = a.astype("i8") @ b + c
+    d = (exact.clip(-(2**31), 2**31 - 1) if saturates else exact).astype("i4")
+    # The smaller shapes have the first registers of the largest.
+    layouts = (A_LAYOUTS[8, 32], B_LAYOUTS[8, 32], A_LAYOUTS[16, 8], A_LAYOUTS[16, 8])
+    *arrays, expected = (
+        np.array(
+            [[x[at(lane // 4, lane % 4, i)] for i in range(x.size // 32)] for lane in range(32)]
+        )
+        for x, at in zip((a, b, c, d), layouts, strict=True)
+    )
+    modifiers = ".".join([f"m{rows}n8k{depth}.row.col", *saturates, f"s32.{left}.{right}.s32"])
+    np.testing.assert_array_equal(multiply(modifiers, arrays), expected)
+
+
+@pytest.mark.parametrize("count", [1, 2, 4])
+@pytest.mark.parametrize("trans", ["", ".trans"])
+def test_matrices_move_between_rows_and_fragments(count, trans):
+    memory = np.arange(256, dtype=np.uint16).reshape(32, 8)
+    registers = f"{{{', '.join(f'%r{8 + i}' for i in range(count))}}}"
+    vector = f".v{count}" if count > 1 else ""
+    # Lane i names row 31 - i. The lanes that name none have a wild address.
+    body = f""".shared .align 16 .b8 rows[1024]; mov.u32 %r1, rows;
+    mad.wide.u32 %d0, %thread, 16, %buffer0; ld.global.v4.u32 {{%r4, %r5, %r6, %r7}}, [%d0];
+    mad.lo.u32 %r2, %thread, 16, %r1; st.shared.v4.u32 [%r2], {{%r4, %r5, %r6, %r7}};
+    st.shared.v4.u32 [%r2+512], {{0, 0, 0, 0}}; bar.sync 0;
+    mad.lo.s32 %r3, %thread, -16, %r1;
+    setp.ge.u32 %p0, %thread, {8 * count}; @%p0 mov.u32 %r3, 9999;
+    ldmatrix.sync.aligned.m8n8.x{count}{trans}.shared.b16 {registers}, [%r3+496];
+    mad.wide.u32 %d1, %thread, 16, %buffer1; st.global{vector}.u32 [%d1], {registers};
+    stmatrix.sync.aligned.m8n8.x{count}{trans}.shared.b16 [%r2+512], {registers}; bar.sync 0;
+    ld.shared.v4.u32 {{%r4, %r5, %r6, %r7}}, [%r2+512];
+    st.global.v4.u32 [%d0], {{%r4, %r5, %r6, %r7}};"""
+    stored, held = run(body, [memory, np.zeros((32, 4, 2), np.uint16)], 1, 32)
+    tiles = memory[::-1].reshape(4, 8, 8)[:count]
+    np.testing.assert_array_equal(stored[: 8 * count], tiles.reshape(-1, 8))
+    assert not stored[8 * count :].any()
+    for index, tile in enumerate(tiles):
+        np.testing.assert_array_equal(held[:, index].reshape(8, 8), tile.T if trans else tile)
+
+
+def test_reductions_and_matches_of_half_warps():
+    start = "setp.lt.u32 %p0, %thread, 16; selp.b32 %r1, 0xffff, 0xffff0000, %p0;"
+    start += "sub.s32 %r2, %thread, 20;"
+    assert per_thread(start + "redux.sync.add.s32 %r0, %r2, %r1;") == [-200] * 16 + [56] * 16
+    assert per_thread(start + "redux.sync.max.s32 %r0, %r2, %r1;") == [-5] * 16 + [11] * 16
+    matches = per_thread("rem.u32 %r2, %thread, 3; match.any.sync.b32 %r0, %r2, -1;", block=6)
+    assert matches == [0b001001, 0b010010, 0b100100] * 2
