@@ -158,13 +158,6 @@ class Writer:
         kind = self.type_of(source.bits, True, source.floating)
         return source._replace(text=self.rearrange(kind, str(source.text), "poison", value.detail))
 
-    def _blend(self, value: Value, operands: list[Term], varying: bool) -> Term:
-        left, right = (self.spell(operand, True) for operand in operands)
-        lanes = (lane + flag * self.lanes for lane, flag in enumerate(value.detail))
-        return Term(
-            self.rearrange(self.type_of(value.bits, True), left, right, lanes), value.bits, True
-        )
-
     def _shuffle(self, value: Value, operands: list[Term], varying: bool) -> Term:
         source, lanes = operands
         if not source.varying:

@@ -192,11 +192,6 @@ def permute(value: Value, lanes: Sequence[int]) -> Value:
     return Value("permute", value.bits, (value,), tuple(lanes))
 
 
-def blend(left: Value, right: Value, takes_right: Sequence[bool]) -> Value:
-    """`right` in the lanes of a warp whose flag is set, and `left` in the others."""
-    return Value("blend", left.bits, (left, right), tuple(takes_right))
-
-
 def substitute(value: Value, known: Mapping[Variable, Value], done: dict[Value, Value]) -> Value:
     """`value` with some variables replaced. `done` holds the nodes that were rebuilt so far."""
     if isinstance(value, Variable):

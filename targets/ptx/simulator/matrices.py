@@ -8,19 +8,20 @@ import re
 from collections.abc import Sequence
 
 from asmgen.simulator.codegen import floats
+from asmgen.simulator.program.blocks import SLOT
 from asmgen.simulator.program.values import (
     Value,
-    blend,
     compare,
     intrinsic,
     join,
     permute,
     resize,
     routine,
+    select,
     split,
 )
 from asmgen_targets.ptx.simulator.addressing import SHARED, Place, load, places, store
-from asmgen_targets.ptx.simulator.context import LANE, WARP_SIZE, Decoder, InstructionTable
+from asmgen_targets.ptx.simulator.context import WARP_SIZE, Decoder, InstructionTable
 from asmgen_targets.ptx.simulator.datatypes import U32, Type
 from asmgen_targets.ptx.simulator.floating import elements, format_of
 from asmgen_targets.ptx.simulator.syntax import Operand
@@ -135,7 +136,7 @@ def _tiles(decoder: Decoder, address: Operand) -> tuple[int, bool, Sequence[Plac
         decoder.required((modifier,))
     count, rows = int(decoder.required(("x1", "x2", "x4"))[1]), places(decoder, address, SHARED)
     if count < 4:
-        rows = [place.only_if(compare("ult", LANE, 8 * count)) for place in rows]
+        rows = [place.only_if(compare("ult", SLOT & WARP_SIZE - 1, 8 * count)) for place in rows]
     return count, decoder.flag("trans"), rows
 
 
@@ -143,7 +144,7 @@ def _tiles(decoder: Decoder, address: Operand) -> tuple[int, bool, Sequence[Plac
 def _load_matrices(decoder: Decoder) -> None:
     destination, address = decoder.operands(2)
     count, transposes, rows = _tiles(decoder, address)
-    tiles = _rows_to_tiles(count, transposes, *load(decoder, rows, 32, 4))
+    tiles = _rows_to_tiles(count, transposes, SLOT, *load(decoder, rows, 32, 4))
     decoder.assign(decoder.vector(destination, count), tiles)
 
 
@@ -151,53 +152,47 @@ def _load_matrices(decoder: Decoder) -> None:
 def _store_matrices(decoder: Decoder) -> None:
     address, source = decoder.operands(2)
     count, transposes, rows = _tiles(decoder, address)
-    store(decoder, rows, _tiles_to_rows(transposes, *read_fragment(decoder, source, U32, count)))
+    tiles = read_fragment(decoder, source, U32, count)
+    store(decoder, rows, _tiles_to_rows(transposes, SLOT, *tiles))
 
 
 @INSTRUCTIONS.define("movmatrix")
 def _transpose_matrix(decoder: Decoder) -> None:
     for modifier in ("sync", "aligned", "m8n8", "trans", "b16"):
         decoder.required((modifier,))
-    decoder.result(_transposed(*decoder.sources(U32)))
+    decoder.result(_transposed(SLOT, *decoder.sources(U32)))
 
 
-def _gather(sources: Sequence[Value], wanted: Sequence[tuple[int, int]]) -> Value:
-    """In each lane, what `wanted` names for it: the index of a source, and a lane of that."""
-    result, lanes = None, [lane for _, lane in wanted]
-    for index in sorted({index for index, _ in wanted}):
-        moved = permute(sources[index], lanes)
-        result = moved if result is None else blend(result, moved, [x == index for x, _ in wanted])
-    assert result is not None
-    return result
+def _pick(index: Value, choices: Sequence[Value]) -> Value:
+    """`choices[index % len(choices)]`, of a power of two of them."""
+    if len(choices) == 1:
+        return choices[0]
+    even, odd = _pick(index >> 1, choices[::2]), _pick(index >> 1, choices[1::2])
+    return select(resize(index, 1), odd, even)
 
 
 @routine
-def _rows_to_tiles(count: int, transposes: bool, *words: Value) -> list[Value]:
+def _rows_to_tiles(count: int, transposes: bool, slot: Value, *words: Value) -> list[Value]:
     """Lane 8i + r has the four words of row r of tile i."""
-    tiles = [
-        _gather(words, [(lane % 4, 8 * tile + lane // 4) for lane in _LANES])
-        for tile in range(count)
-    ]
-    return [_transpose(tile) for tile in tiles] if transposes else tiles
+    holders = ([8 * tile + lane // 4 for lane in _LANES] for tile in range(count))
+    tiles = [_pick(slot, [permute(word, lanes) for word in words]) for lanes in holders]
+    return [_transpose(slot, tile) for tile in tiles] if transposes else tiles
 
 
 @routine
-def _tiles_to_rows(transposes: bool, *tiles: Value) -> list[Value]:
-    upright = [_transpose(tile) for tile in tiles] if transposes else tiles
-    return [
-        _gather(upright, [(lane // 8 % len(tiles), 4 * (lane % 8) + word) for lane in _LANES])
-        for word in range(4)
-    ]
+def _tiles_to_rows(transposes: bool, slot: Value, *tiles: Value) -> list[Value]:
+    upright = [_transpose(slot, tile) for tile in tiles] if transposes else tiles
+    holders = ([4 * (lane % 8) + word for lane in _LANES] for word in range(4))
+    return [_pick(slot >> 3, [permute(tile, lanes) for tile in upright]) for lanes in holders]
 
 
-def _transpose(tile: Value) -> Value:
+def _transpose(slot: Value, tile: Value) -> Value:
     """Row g's columns 2t and 2t + 1 come from column g of the rows 2t and 2t + 1."""
     even, odd = (
         permute(tile, [4 * (2 * (lane % 4) + half) + lane // 8 for lane in _LANES])
         for half in range(2)
     )
-    low_halves, high_halves = even & 0xFFFF | odd << 16, even >> 16 | odd & 0xFFFF0000
-    return blend(low_halves, high_halves, [lane // 4 % 2 == 1 for lane in _LANES])
+    return _pick(slot >> 2, [even & 0xFFFF | odd << 16, even >> 16 | odd & 0xFFFF0000])
 
 
 _transposed = routine(_transpose)

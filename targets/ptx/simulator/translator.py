@@ -60,8 +60,8 @@ class Translator:
     """Translates one kernel.
 
     The addresses of the module's global variables are passed after the kernel's own arguments, as
-    64-bit words from `statics_offset` on. Every `.extern .shared` array starts after the others, and
-    has `dynamic_bytes`.
+    64-bit words from `statics_offset` on. Every `.extern .shared` array starts after the others,
+    and has `dynamic_bytes`.
     """
 
     def __init__(
