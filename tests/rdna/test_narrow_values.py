@@ -5,9 +5,20 @@ import random
 import numpy as np
 import pytest
 from tinygrad import Context, Tensor, dtypes
-from tinygrad.uop import Ops
+from tinygrad.uop.ops import Ops, UOp
 
-from tests.programs import Program, alu, assert_same, cast, edge_values, over, pairs, row, store_row
+from tests.programs import (
+    Program,
+    alu,
+    assert_same,
+    cast,
+    const,
+    edge_values,
+    over,
+    pairs,
+    row,
+    store_row,
+)
 from tests.vendors import compiled_sources
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -88,7 +99,6 @@ def test_scattered_halves_are_loaded_into_one_register():
 
 
 @pytest.mark.usefixtures("no_compiled_kernels")
-@pytest.mark.parametrize("chip", ["gfx1100"], indirect=True)
 @pytest.mark.parametrize("is_in_rows", [True, False])
 def test_bytes_go_to_a_tensor_core_in_the_words_that_were_loaded(is_in_rows):
     a, b = np.random.default_rng(0).integers(-11, 12, (2, 32, 32), np.int8)
@@ -115,6 +125,24 @@ def test_narrow_integers_are_read_where_they_lie_in_a_word(dtype):
     results = program.run()
     for output, expected in outputs.items():
         assert_same(results[output], expected)
+
+
+@pytest.mark.parametrize(("dtype", "count"), [(np.int8, 2), (np.int8, 4), (np.uint16, 4)])
+@pytest.mark.parametrize("is_reversed", [False, True])
+def test_a_masked_row_of_narrow_integers_is_copied_in_words(dtype, count, is_reversed):
+    program, numbers = Program(32), np.resize(edge_values(dtype), (32, count))
+    source, target = program.buffer(numbers), program.buffer(np.zeros_like(numbers))
+    start, is_on = alu(Ops.MUL, program.thread, count), alu(Ops.CMPLT, program.thread, 20)
+    fallback = UOp(Ops.STACK, src=tuple(const(at - 3, source.dtype) for at in range(count)))
+    loaded = program.load(source, start, is_on, fallback, count)
+    order = range(count)[:: -1 if is_reversed else 1]
+    parts = tuple(UOp(Ops.INDEX, src=(loaded, const(at))) for at in order)
+    program.store(target, start, UOp(Ops.STACK, src=parts), count)
+    text = program.text()
+    assert text.count("global_load") == text.count("global_store") == 1
+    assert is_reversed or count == 2 or "v_perm" not in text
+    numbers[20:] = (np.arange(count) - 3).astype(dtype)
+    assert_same(program.run()[target], numbers[:, order].reshape(-1))
 
 
 @pytest.mark.parametrize(("dtype", "name"), [(dtypes.fp8e4m3, "fp8"), (dtypes.fp8e5m2, "bf8")])

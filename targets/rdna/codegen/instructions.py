@@ -14,6 +14,7 @@ from asmgen.compiler.ir import (
     F16,
     F32,
     F64,
+    Access,
     AssemblyInstruction,
     Constant,
     Effects,
@@ -23,6 +24,7 @@ from asmgen.compiler.ir import (
     Type,
     ops,
 )
+from asmgen.compiler.ir.effects import has_side_effect
 from asmgen.compiler.ir.opcode import CONTROL, PURE, READS, WRITES
 from asmgen.compiler.machine import RegisterFile
 from asmgen_targets.rdna.codegen.meanings import meaning_of
@@ -170,6 +172,20 @@ def is_boundary(instruction: AssemblyInstruction) -> bool:
     """Whether a scheduler must move nothing past it."""
     op = instruction.op
     return op.effects.control if isinstance(op, MachineOp) else op is not ops.MOVE
+
+
+def unit_of(instruction: AssemblyInstruction) -> Unit | None:
+    """None for what is not yet the chip's own, such as a move or a barrier."""
+    return instruction.op.unit if isinstance(instruction.op, MachineOp) else None
+
+
+def is_load(instruction: AssemblyInstruction) -> bool:
+    """Whether it reads memory and does nothing else, so that a scheduler may move it."""
+    return isinstance(instruction.detail, Access) and not has_side_effect(instruction)
+
+
+def sets_flag(instruction: AssemblyInstruction) -> bool:
+    return any(each.type is SCC for each in instruction.outputs)
 
 
 def is_vgpr(operand: Operand) -> bool:

@@ -1,6 +1,5 @@
 """RDNA as an `AssemblyLanguage`. No compiler stands behind it: the chip runs what it prints."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -35,18 +34,19 @@ from asmgen_targets.rdna.codegen.finishing.hints import form_clauses, insert_del
 from asmgen_targets.rdna.codegen.finishing.pseudo import expand_pseudo_instructions, lane_registers
 from asmgen_targets.rdna.codegen.finishing.waits import insert_waits
 from asmgen_targets.rdna.codegen.instructions import SGPRS, VGPRS, file_of
+from asmgen_targets.rdna.codegen.interleaving import interleave_products
 from asmgen_targets.rdna.codegen.lane_masks import carry_masks_in_lanes
+from asmgen_targets.rdna.codegen.occupancy import most_vgprs, occupancy_steps
 from asmgen_targets.rdna.codegen.printer import print_kernel
 from asmgen_targets.rdna.codegen.scheduling import schedule_loads
 from asmgen_targets.rdna.codegen.selection.floats import BYTE_FLOATS
 from asmgen_targets.rdna.codegen.selection.integers import TESTS
 from asmgen_targets.rdna.codegen.selection.memory import can_load_as_scalar
 from asmgen_targets.rdna.codegen.selection.selector import RDNASelector
+from asmgen_targets.rdna.codegen.staging import delay_staging
 
 # These only move bits, so the scalar unit can do them on floats too.
 _BIT_MOVES = frozenset((ops.ARGUMENT, ops.MOVE, ops.PHI, ops.SELECT, ops.BITCAST, ops.NEG, ops.ABS))
-# A block's waves share the two SIMDs of one compute unit.
-_SIMDS_PER_BLOCK = 2
 # A WMMA names 24 VGPRs at once. A cap must leave that many, beside those that hold spilled SGPRs.
 _LEAST_WORKING_VGPRS, _LEAST_CAP = 28, 32
 
@@ -82,17 +82,14 @@ class RDNALanguage(AssemblyLanguage):
             return chips.MAX_SGPRS - 1  # The last pass takes one.
         if file is not VGPRS:
             return 1
-        # All waves of a block must be resident at once, or it cannot be launched.
-        threads = math.prod(kernel.block or (chips.MAX_THREADS_PER_BLOCK,))
-        limit = self.chip.most_vgprs(math.ceil(threads / chips.WAVE_SIZE / _SIMDS_PER_BLOCK))
-        lanes = lane_registers(kernel)
+        limit, lanes = most_vgprs(kernel, self.chip), lane_registers(kernel)
         if self.settings.max_registers is not None:
             cap = max(self.settings.max_registers, _LEAST_CAP, _LEAST_WORKING_VGPRS + lanes)
             limit = min(limit, cap)
         return limit - lanes
 
     def register_goals(self, kernel: Kernel, file: RegisterFile) -> list[int]:
-        steps = self.chip.occupancy_steps if file is VGPRS else []
+        steps = occupancy_steps(kernel, self.chip) if file is VGPRS else []
         return [step - lane_registers(kernel) for step in steps]
 
     def keeps_uniform(self, instruction: AssemblyInstruction) -> bool:
@@ -122,8 +119,12 @@ class RDNALanguage(AssemblyLanguage):
         vgpr_limit = partial(self.register_limit, file=VGPRS)
         before = {
             "number values": [_pass("expand for RDNA", expand_for_rdna, fast_math, required=True)],
-            "select instructions": [_pass("carry masks", carry_masks_in_lanes, required=True)],
+            "select instructions": [
+                _pass("interleave products", interleave_products),
+                _pass("carry masks", carry_masks_in_lanes, required=True),
+            ],
             "allocate registers": [
+                _pass("delay staging", delay_staging),
                 _pass("plan pairs", plan_pairs),
                 _pass("schedule loads", schedule_loads, chip, vgpr_limit),
             ],

@@ -1,5 +1,8 @@
 """The RDNA target as a tinygrad renderer."""
 
+from dataclasses import replace
+
+from tinygrad import dtypes
 from tinygrad.codegen.opt import tc
 from tinygrad.helpers import Target
 
@@ -29,4 +32,8 @@ class ASMGENRenderer(AssemblyRenderer):
         return RDNALanguage(self.chip)
 
     def chip_tensor_cores(self) -> list[tc.TensorCore]:
-        return list(tc.get_amd(self.chip.name))  # type: ignore[no-untyped-call]
+        cores: list[tc.TensorCore] = list(tc.get_amd(self.chip.name))  # type: ignore[no-untyped-call]
+        if not any(core.dtype_in == dtypes.int8 for core in cores):
+            # tinygrad lists none for RDNA4. Its lanes hold the same rows and columns as for halves.
+            cores.append(replace(cores[0], dtype_in=dtypes.int8, dtype_out=dtypes.int32))
+        return cores

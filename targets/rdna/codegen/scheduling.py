@@ -1,4 +1,4 @@
-"""Scheduling of loads: in batches, as large as the occupancy allows.
+"""Scheduling of loads: in batches, as large and as early as the occupancy allows.
 
 Needs: SSA form, after selection.
 Guarantees: the same values. Only loads move, with the arithmetic that they need, and never across
@@ -12,20 +12,34 @@ a branch, a barrier, or a store that could change what they read.
 Loads in flight together cost one trip to memory, but each holds registers, and registers decide how
 many waves fit on a SIMD. So the pass finds the registers that the kernel needs if every load comes
 just before its first use, rounds that up to a step of the occupancy, and spends the difference.
+
+Global loads take longest, so they choose first. In a tiled loop they rise to the top, and travel
+during all of the trip. A batch of LDS loads takes only half of what is left, so that the next one
+can be in flight while it is used.
 """
 
 import math
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable
 from itertools import accumulate, groupby
 from statistics import fmean
 
-from asmgen.compiler.allocation.liveness import live_intervals
-from asmgen.compiler.ir import I32, Access, AssemblyInstruction, Kernel, Operand, ops
+from asmgen.compiler.allocation.liveness import LiveIntervals, live_intervals
+from asmgen.compiler.ir import I32, AssemblyInstruction, Kernel, Operand, ops
 from asmgen.compiler.ir.effects import has_side_effect
 from asmgen_targets.rdna.chips import Chip
 from asmgen_targets.rdna.codegen.dual_issue.halves import PARTNER
-from asmgen_targets.rdna.codegen.instructions import SCC, MachineOp, Unit, is_boundary, is_vgpr
+from asmgen_targets.rdna.codegen.instructions import (
+    SCC,
+    Unit,
+    is_boundary,
+    is_load,
+    is_vgpr,
+    sets_flag,
+    unit_of,
+)
+from asmgen_targets.rdna.codegen.occupancy import occupancy_steps
+from asmgen_targets.rdna.codegen.staging import staged_instructions
 
 # Registers for a batch. To have fewer than the first at any place, or than the second at most
 # places, is not worth a step of the occupancy. More than the third gain nothing.
@@ -36,7 +50,9 @@ _MARGIN, _USABLE = 4, 0.875
 _MOST_MASKS, _MOST_LOADS = 32, 63
 # How many instructions may come forward with one load.
 _MOST_FEEDERS = 6
-_FEEDER_UNITS = (Unit.SCALAR, Unit.VECTOR)
+_FEEDER_UNITS = (None, Unit.SCALAR, Unit.VECTOR)
+
+_Places = dict[AssemblyInstruction, int]
 
 
 def schedule_loads(kernel: Kernel, chip: Chip, limit_of: Callable[[Kernel], int]) -> None:
@@ -44,28 +60,30 @@ def schedule_loads(kernel: Kernel, chip: Chip, limit_of: Callable[[Kernel], int]
     first_uses = _first_uses(kernel.instructions)
     if not first_uses:
         return
-    pressures = _pressures(kernel, first_uses)
-    usual = fmean(pressures[place] for place in first_uses.values())
-    least = _MARGIN + max(max(pressures) + _LEAST_BATCH, usual + _USUAL_BATCH)
-    goal = min([limit_of(kernel), *(step for step in chip.occupancy_steps if step >= least)])
+    intervals = live_intervals(kernel)
+    pressures = _pressures(kernel, intervals, first_uses)
+    # To fetch the next tile early is worth a step of the occupancy.
+    staged = staged_instructions(kernel)
+    others = {load: place for load, place in first_uses.items() if load not in staged}
+    wanted = pressures if others == first_uses else _pressures(kernel, intervals, others)
+    usual = fmean(wanted[place] for place in first_uses.values())
+    least = _MARGIN + max(max(wanted) + _LEAST_BATCH, usual + _USUAL_BATCH)
+    steps = occupancy_steps(kernel, chip)
+    goal = min([limit_of(kernel), *(step for step in steps if step >= least)])
     rooms = [min((goal - _MARGIN - each) * _USABLE, _MOST_BATCH) for each in pressures]
     stream: list[AssemblyInstruction] = []
     start = 0
     for is_fixed, run in groupby(kernel.instructions, is_boundary):
         block = list(run)
         end = start + len(block)
-        stream += block if is_fixed else _Block(kernel, block, rooms[start:end]).schedule()
+        stream += block if is_fixed else _Block(kernel, block).schedule(rooms[start:end])
         start = end
     kernel.instructions = stream
 
 
-def _is_load(instruction: AssemblyInstruction) -> bool:
-    return isinstance(instruction.detail, Access) and not has_side_effect(instruction)
-
-
-def _first_uses(instructions: list[AssemblyInstruction]) -> dict[AssemblyInstruction, int]:
+def _first_uses(instructions: list[AssemblyInstruction]) -> _Places:
     """For each load, the place of the first instruction that it must come before."""
-    places: dict[AssemblyInstruction, int] = {}
+    places: _Places = {}
     waiting: set[AssemblyInstruction] = set()
     for place, instruction in enumerate(instructions):
         if waiting:
@@ -74,10 +92,10 @@ def _first_uses(instructions: list[AssemblyInstruction]) -> dict[AssemblyInstruc
             for load in list(due):
                 places[load] = place - _clings(instruction)
                 waiting.remove(load)
-        if _is_load(instruction):
+        if is_load(instruction):
             waiting.add(instruction)
     # A comparison for the branch that ends the block must stay last.
-    ends_in_test = any(output.type is SCC for last in instructions[-1:] for output in last.outputs)
+    ends_in_test = any(map(sets_flag, instructions[-1:]))
     return places | dict.fromkeys(waiting, len(instructions) - ends_in_test)
 
 
@@ -86,10 +104,10 @@ def _clings(instruction: AssemblyInstruction) -> bool:
     return instruction.detail is PARTNER or any(each.type is SCC for each in instruction.inputs)
 
 
-def _pressures(kernel: Kernel, first_uses: dict[AssemblyInstruction, int]) -> list[int]:
-    """The VGPRs alive at each instruction, if no load comes earlier than it must."""
+def _pressures(kernel: Kernel, intervals: LiveIntervals, first_uses: _Places) -> list[int]:
+    """The VGPRs alive at each instruction, if these loads come no earlier than they must."""
     changes = [0] * (2 * len(kernel.instructions) + 2)
-    for register, ((first, last),) in live_intervals(kernel).items():
+    for register, ((first, last),) in intervals.items():
         if is_vgpr(register):
             if register.definition in first_uses:
                 first = min(2 * first_uses[register.definition] - 1, last)
@@ -99,100 +117,151 @@ def _pressures(kernel: Kernel, first_uses: dict[AssemblyInstruction, int]) -> li
     return list(map(max, alive[::2], alive[1::2]))
 
 
+def _loads_argument(instruction: AssemblyInstruction) -> bool:
+    return unit_of(instruction) is Unit.SCALAR_LOAD and not is_load(instruction)
+
+
+def _can_feed(instruction: AssemblyInstruction) -> bool:
+    """Whether it may come forward with a load that needs it."""
+    uses_flag = any(each.type is SCC for each in instruction.inputs + instruction.outputs)
+    return instruction.op.pure and unit_of(instruction) in _FEEDER_UNITS and not uses_flag
+
+
 class _Block:
-    def __init__(
-        self, kernel: Kernel, instructions: list[AssemblyInstruction], rooms: list[float]
-    ) -> None:
+    """A batch at a place goes before the instruction that had that place."""
+
+    def __init__(self, kernel: Kernel, instructions: list[AssemblyInstruction]) -> None:
         self.kernel = kernel
         self.instructions = instructions
-        # At each place, the registers that early loads may hold: vector ones, and scalar ones.
-        self.rooms: dict[bool, Sequence[float]] = {False: rooms, True: [_SCALAR_BATCH] * len(rooms)}
-        self.left = set(instructions)
-        self.order: list[AssemblyInstruction] = []
-        self.places = {instruction: place for place, instruction in enumerate(instructions)}
         self.due = _first_uses(instructions)
-        # The place of the latest store before each load that a store could change.
-        self.after: dict[AssemblyInstruction, int] = {}
-        store = -1
+        self.origins = {instruction: place for place, instruction in enumerate(instructions)}
+        # For each instruction, the first place at which a batch can read its results.
+        self.ready = {each: self.due.get(each, place) + 1 for each, place in self.origins.items()}
+        # The first place past the latest store that could change what a load reads.
+        self.after: _Places = {}
+        store = 0
         for place, instruction in enumerate(instructions):
             if instruction in self.due:
-                self.after[instruction] = -1 if instruction.access.buffer.read_only else store
+                self.after[instruction] = 0 if instruction.access.buffer.read_only else store
             elif has_side_effect(instruction):
-                store = place
+                store = place + 1
+        # What has moved to each place.
+        self.arrivals: dict[int, list[AssemblyInstruction]] = defaultdict(list)
 
-    def schedule(self) -> list[AssemblyInstruction]:
+    def schedule(self, rooms: list[float]) -> list[AssemblyInstruction]:
+        """`rooms` has the VGPRs that early loads may hold at each place."""
         if not self.due:
             return self.instructions
-        # The vector loads and the scalar ones, each in the order in which they are needed.
-        queues: dict[bool, deque[AssemblyInstruction]] = {False: deque(), True: deque()}
-        for load in sorted(self.due, key=lambda each: (self.due[each], self.places[each])):
-            queues[load.outputs[0].uniform].append(load)
-        for place in range(len(self.instructions) + 1):
-            for is_scalar in (True, False):
-                queue = queues[is_scalar]
-                while queue and self.due[queue[0]] <= place:
-                    self._issue_batch(queue, self.rooms[is_scalar], place)
-            if place < len(self.instructions) and self.instructions[place] not in self.due:
-                self._emit(self.instructions[place])
-        return self.order
+        self._place_loads(Unit.SCALAR_LOAD, [_SCALAR_BATCH] * len(rooms))
+        self._place_loads(Unit.VECTOR_LOAD, rooms)
+        self._place_loads(Unit.LDS, rooms, share=0.5)
+        order: list[AssemblyInstruction] = []
+        for place, instruction in enumerate(self.instructions):
+            order += self.arrivals.get(place, ())
+            if instruction not in self.due:
+                order.append(instruction)
+        # A feeder that came forward counts where it is first.
+        return list(dict.fromkeys(order + self.arrivals[len(self.instructions)]))
 
-    def _emit(self, instruction: AssemblyInstruction) -> None:
-        if instruction in self.left:
-            self.left.remove(instruction)
-            self.order.append(instruction)
+    def _place_loads(self, unit: Unit, rooms: list[float], share: float = 1) -> None:
+        """Place one unit's loads in the order of need, and take what they hold from `rooms`."""
+        loads = [load for load in self.due if unit_of(load) is unit]
+        queue = deque(sorted(loads, key=lambda each: (self.due[each], self.origins[each])))
+        place, whole_rooms = 0, [room * share for room in rooms]
+        while queue:
+            due = self.due[queue[0]]
+            batch = self._take_batch(queue, whole_rooms)
+            place = self._earliest_place(batch, rooms, place, due)
+            for load in batch:
+                span = slice(place, self.due[load])
+                rooms[span] = [room - len(load.outputs) for room in rooms[span]]
+            self._issue(batch, place)
 
-    def _issue_batch(
-        self, queue: deque[AssemblyInstruction], rooms: Sequence[float], place: int
-    ) -> None:
+    def _take_batch(
+        self, queue: deque[AssemblyInstruction], rooms: list[float]
+    ) -> list[AssemblyInstruction]:
+        """The loads that can be issued when the first of `queue` must be."""
         batch: list[AssemblyInstruction] = []
-        # With their fallbacks set first, loads under one mask need EXEC changed only once.
-        masks: dict[Operand | None, list[AssemblyInstruction]] = {None: []}
+        masks: set[Operand | None] = {None}
+        place = self.due[queue[0]]
         # The least room that is left at any place up to `reached`.
         room, reached = math.inf, place
         while queue and len(batch) < _MOST_LOADS and len(masks) <= _MOST_MASKS:
             load = queue[0]
             if self.due[load] > place:
-                feeders = self._feeders(load)
                 room = min([room, *rooms[reached : self.due[load]]]) - len(load.outputs)
                 reached = self.due[load]
-                if room < 0 or feeders is None or self.after[load] >= place:
+                if room < 0 or self._feeders(load, place)[0] > place:
                     break
-                for feeder in feeders:
-                    self._emit(feeder)
+                self._bring_feeders(load, place)
             batch.append(queue.popleft())
+            masks.add(load.predicate)
+        return batch
+
+    def _earliest_place(
+        self, batch: list[AssemblyInstruction], rooms: list[float], first: int, due: int
+    ) -> int:
+        """How far a batch can rise from `due` toward `first`."""
+        size = sum(len(load.outputs) for load in batch)
+        place = due
+        while place > first and rooms[place - 1] >= size:
+            # The batch may wait for an argument, and that wait should serve for all of them.
+            if _loads_argument(self.instructions[place - 1]):
+                break
+            place -= 1
+        place = max(self._feeders(load, place)[0] for load in batch) if place < due else due
+        while place < due and _clings(self.instructions[place]):
+            place += 1
+        return place
+
+    def _feeders(
+        self, load: AssemblyInstruction, place: int
+    ) -> tuple[int, list[AssemblyInstruction]]:
+        """The first place from `place` on where `load` can be, and what must come there with it."""
+        place = max(place, self.after[load])
+        found: list[AssemblyInstruction] = []
+        missing = self._missing(load, place)
+        while missing:
+            last = max(missing, key=lambda each: (self.ready[each], self.origins[each]))
+            if not _can_feed(last) or len(found) == _MOST_FEEDERS:
+                place = self.ready[last]
+                break
+            found.append(last)
+            missing = missing - {last} | self._missing(last, place)
+        return place, [each for each in reversed(found) if self.ready[each] > place]
+
+    def _missing(self, instruction: AssemblyInstruction, place: int) -> set[AssemblyInstruction]:
+        """The makers of those of its operands that are not ready at `place`."""
+        makers = (operand.definition for operand in instruction.operands)
+        return {maker for maker in makers if maker and self.ready.get(maker, 0) > place}
+
+    def _bring_feeders(self, load: AssemblyInstruction, place: int) -> None:
+        for feeder in self._feeders(load, place)[1]:
+            self._move(feeder, place)
+
+    def _move(self, instruction: AssemblyInstruction, place: int) -> None:
+        self.arrivals[place].append(instruction)
+        self.ready[instruction] = place
+
+    def _issue(self, batch: list[AssemblyInstruction], place: int) -> None:
+        # With their fallbacks set first, loads under one mask need EXEC changed only once.
+        masks: dict[Operand | None, list[AssemblyInstruction]] = {None: []}
+        for load in batch:
+            self._bring_feeders(load, place)
             masks.setdefault(load.predicate, []).append(load)
         for load in batch:
             if load.tied:
-                self._copy_fallbacks(load)
+                self.arrivals[place] += self._copy_fallbacks(load)
         for loads in masks.values():
             for load in loads:
-                self._emit(load)
+                self._move(load, place)
 
-    def _feeders(self, load: AssemblyInstruction) -> list[AssemblyInstruction] | None:
-        """What must come forward with `load`, in order, or None if that cannot be done."""
-        found: set[AssemblyInstruction] = set()
-        pending = [load]
-        while pending:
-            for operand in pending.pop().operands:
-                feeder = operand.definition
-                if feeder is None or feeder not in self.left or feeder in found:
-                    continue
-                op = feeder.op
-                is_arithmetic = op.pure and (
-                    not isinstance(op, MachineOp) or op.unit in _FEEDER_UNITS
-                )
-                uses_flag = any(each.type is SCC for each in feeder.inputs + feeder.outputs)
-                if not is_arithmetic or uses_flag or len(found) == _MOST_FEEDERS:
-                    return None
-                found.add(feeder)
-                pending.append(feeder)
-        return sorted(found, key=self.places.__getitem__)
-
-    def _copy_fallbacks(self, load: AssemblyInstruction) -> None:
+    def _copy_fallbacks(self, load: AssemblyInstruction) -> list[AssemblyInstruction]:
         free = len(load.inputs) - len(load.outputs)
         copies = tuple(self.kernel.register(I32) for _ in load.outputs)
-        for copy, fallback in zip(copies, load.inputs[free:], strict=True):
-            self.order.append(
-                AssemblyInstruction(ops.MOVE, (copy,), (fallback,), None, load.source)
-            )
+        moves = [
+            AssemblyInstruction(ops.MOVE, (copy,), (fallback,), None, load.source)
+            for copy, fallback in zip(copies, load.inputs[free:], strict=True)
+        ]
         load.inputs = load.inputs[:free] + copies
+        return moves

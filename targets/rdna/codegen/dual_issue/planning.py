@@ -29,10 +29,10 @@ from asmgen_targets.rdna.codegen.dual_issue.halves import (
 )
 from asmgen_targets.rdna.codegen.instructions import (
     ARITHMETIC,
-    SCC,
-    MachineOp,
     is_boundary,
     is_vgpr,
+    sets_flag,
+    unit_of,
 )
 
 # How far ahead a partner may be, and how many instructions may come forward with it.
@@ -63,9 +63,7 @@ def plan_pairs(kernel: Kernel) -> None:
 
 
 def _can_come_forward(instruction: AssemblyInstruction) -> bool:
-    op = instruction.op
-    is_arithmetic = not isinstance(op, MachineOp) or op.unit in ARITHMETIC
-    return is_arithmetic and not any(each.type is SCC for each in instruction.outputs)
+    return unit_of(instruction) in (None, *ARITHMETIC) and not sets_flag(instruction)
 
 
 class _Parities:

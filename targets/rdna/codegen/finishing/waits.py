@@ -90,7 +90,7 @@ def insert_waits(kernel: Kernel, chip: Chip, for_everything: bool) -> None:
                 ):
                     needed[unit], awaited[unit] = count, load
         if needed:
-            _add_upcoming(needed, instructions[at + 1 : at + _FORESIGHT], loads)
+            _add_upcoming(needed, instructions[at : at + _FORESIGHT], loads)
         if op in ops.CLOSERS:
             before, text = regions[-1][0], _AT_END
             for unit, count, load in loads.values():
@@ -133,6 +133,8 @@ def _add_upcoming(needed: Counts, upcoming: list[AssemblyInstruction], loads: _L
                 unit, count, _ = found
                 if count > needed.get(unit, count):
                     needed[unit] = count
+        if instruction.op.unit is Unit.MATRIX:  # It takes as long as all the others together.
+            return
 
 
 def _completes(instruction: AssemblyInstruction, register: Register) -> bool:

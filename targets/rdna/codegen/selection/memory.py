@@ -31,8 +31,8 @@ _PREFIXES = {Space.GLOBAL: "global", Space.SHARED: "ds", Space.PRIVATE: "scratch
 # What v_perm_b32 picks to join the low halves, or the low bytes, of two words.
 _JOIN_HALVES, _JOIN_BYTES = 0x05040100, 0x0C0C0400
 # For each generation: the formats of factors and sums, and a thread's share of each factor.
-_FLOAT_CORES = (("f16", "f32"), ("f16", "f16"), ("bf16", "f32"))
-_TENSOR_CORES = {3: ((*_FLOAT_CORES, ("i8", "i32")), 16), 4: ((*_FLOAT_CORES, ("bf16", "bf16")), 8)}
+_COMMON_CORES = (("f16", "f32"), ("f16", "f16"), ("bf16", "f32"), ("i8", "i32"))
+_TENSOR_CORES = {3: (_COMMON_CORES, 16), 4: ((*_COMMON_CORES, ("bf16", "bf16")), 8)}
 
 
 def can_load_as_scalar(instruction: AssemblyInstruction) -> bool:
@@ -71,9 +71,9 @@ class MemorySelector:
         if values[0].uniform:
             self._unpack(values, self._scalar_load(instruction))
             return
-        is_whole = _fills_words(instruction)
+        is_whole = _fills_words(instruction.access, values)
         for access, part in _pieces(instruction.access, values, is_whole=is_whole):
-            fallbacks = self._pack(instruction.inputs[1:][part])
+            fallbacks = self._pack(instruction.inputs[1:][part], access)
             size = access.bits * len(values[part])
             words = emitter.vector(I32, max(size // 32, 1))
             kind = f"b{size}" if size >= 32 else f"{'i' if access.signed else 'u'}{size}"
@@ -93,8 +93,9 @@ class MemorySelector:
 
     def store(self, instruction: AssemblyInstruction) -> None:
         values = instruction.inputs[1:]
-        for access, part in _pieces(instruction.access, values):
-            words = self.emitter.in_vgprs(self._pack(values[part]))
+        is_whole = _fills_words(instruction.access, values)
+        for access, part in _pieces(instruction.access, values, is_whole=is_whole):
+            words = self.emitter.in_vgprs(self._pack(values[part], access))
             address, widths, layout = self.address(instruction.inputs[0], access, "{1}, {0}")
             name = f"{_PREFIXES[access.buffer.space]}_store_b{access.bits * len(values[part])}"
             unit = Unit.LDS if access.buffer.space is Space.SHARED else Unit.VECTOR_STORE
@@ -184,13 +185,17 @@ class MemorySelector:
         self.append(instruction, op, words, inputs, access)
         return words
 
-    def _pack(self, values: Sequence[Operand]) -> list[Operand]:
-        """`values` as words in memory's order: halves go two to a word."""
-        emitter = self.emitter
-        if len(values) < 2 or values[0].type is not F16:
-            return [word for value in values for word in emitter.words(value)]
-        pairs = zip(values[::2], values[1::2], strict=True)
-        return [self.halves.pack(low, high, self._join_halves) for low, high in pairs]
+    def _pack(self, values: Sequence[Operand], access: Access) -> list[Operand]:
+        """`values` as words in memory's order: halves go two to a word, and bytes four."""
+        if len(values) > 1 and values[0].type is F16:
+            pairs = zip(values[::2], values[1::2], strict=True)
+            return [self.halves.pack(low, high, self._join_halves) for low, high in pairs]
+        words = [word for value in values for word in self.emitter.words(value)]
+        if len(values) < 2 or access.bits >= 32:
+            return words
+        if access.bits == 16:
+            return self._join(words, 16, _JOIN_HALVES)
+        return self._join(words, 8, _JOIN_BYTES) if len(words) == 2 else self._join_bytes(words)
 
     def _join_halves(self, low: Operand, high: Operand) -> Operand:
         return self._join([low, high], 16, _JOIN_HALVES)[0]
@@ -253,19 +258,13 @@ def _can_move(load: AssemblyInstruction) -> bool:
     return load.op is ops.READ and load.predicate is None and not load.access.buffer.volatile
 
 
-def _fills_words(load: AssemblyInstruction) -> bool:
-    """Whether it loads narrow integers that can come as whole words, or two bytes as one half."""
-    access, values = load.access, load.outputs
+def _fills_words(access: Access, values: Sequence[Operand]) -> bool:
+    """Whether these are narrow integers that can move as whole words, or two bytes as one half."""
     size = access.bits * len(values) // 8
     # The drivers turn on unaligned access to global memory.
     is_aligned = access.buffer.space is Space.GLOBAL or access.alignment % size == 0
     is_narrow = access.bits < values[0].type.bits
-    return (
-        is_narrow
-        and (size % 4 == 0 or size == len(values) == 2)
-        and is_aligned
-        and load.predicate is None
-    )
+    return is_narrow and (size % 4 == 0 or size == len(values) == 2) and is_aligned
 
 
 def _pieces(
