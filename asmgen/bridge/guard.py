@@ -8,7 +8,8 @@ one that it writes, so that its threads race.
 The guard is the first launch hook. It reads from a kernel's assembly how each parameter must be
 aligned, and copies a view that falls short, or that is read while an overlapping one is written.
 A graph that holds such a launch runs as single launches, and so does one that reads a view of an
-input, whose address the graph would not update, or whose symbolic grid is now empty.
+input, whose address the graph would not update, or whose symbolic grid is now empty, or that
+cannot know which buffers a kernel writes.
 """
 
 import functools
@@ -93,7 +94,7 @@ class LaunchGuard(LaunchHook):
             if call.src[0].op is not Ops.PROGRAM or (backend := backend_of(call.src[0])) is None:
                 continue
             buffers = get_call_arg_uops(call)
-            if any(map(is_view_of_input, buffers)):
+            if any(map(is_view_of_input, buffers)) or _hides_accesses(call.src[0]):
                 return None
             if (
                 not _always_has_work(call.src[0], backend.limits)
@@ -111,6 +112,11 @@ def _needs(program: UOp) -> Needs | None:
     alignments = backend.parameter_alignments(ProgramView(program).text)
     pairs = zip(program.arg.globals, alignments, strict=False)
     return [(position, alignment) for position, alignment in pairs if alignment > 1]
+
+
+def _hides_accesses(program: UOp) -> bool:
+    """A graph orders its kernels by their UOps' loads and stores, which given text may lack."""
+    return not {*program.arg.outs, *program.arg.ins}.issuperset(program.arg.globals)
 
 
 def _has_work(program: UOp, limits: Limits, context: ExecContext) -> bool:

@@ -63,6 +63,7 @@ def test_start_up_opens_no_device_and_imports_little():
         "set()",
         "asmgen.bridge",
         "asmgen.bridge.activation",
+        "asmgen.bridge.beginning",
         "asmgen.bridge.hook",
         "asmgen.bridge.patches",
         "asmgen.bridge.registry",

@@ -267,7 +267,7 @@ class Driver:
         try:
             text, capability = ctypes.string_at(image).decode(), self._capability(context.device)
             kernels = compile_ptx(text, capability, self.settings.ptx_version)
-            self._register(result, Module(context, text, kernels))
+            self._register(result, Module(context, kernels))
         except RefusedError as refusal:
             log = refusal.log.encode()
             raise

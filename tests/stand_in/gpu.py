@@ -1,7 +1,6 @@
 """What the stand-in driver's handles refer to: contexts, kernels, launches and graphs."""
 
 import enum
-import functools
 import math
 import re
 import sys
@@ -9,7 +8,6 @@ from dataclasses import dataclass, field
 
 from asmgen.errors import CompileError, SimulatorFaultError
 from asmgen.simulator.memory import Memory
-from asmgen_targets.ptx.runtime.listing import dynamic_shared_line
 from asmgen_targets.ptx.simulator import load_module
 
 # From the CUDA C++ Programming Guide's table of compute capabilities. They are written out here,
@@ -76,7 +74,6 @@ class Context:
 @dataclass(eq=False)
 class Module:
     context: Context
-    text: str
     kernels: dict
     loaded: bool = True
 
@@ -92,13 +89,6 @@ class Function:
 class Event:
     context: Context
     time: float | None = None
-
-
-@functools.lru_cache(maxsize=16)
-def _load(text, dynamic_shared_bytes):
-    """A driver reads no comment, so the simulator is told only of what a launch asks for."""
-    text = re.sub("//.*", "", text)
-    return load_module(f"{text}\n{dynamic_shared_line(dynamic_shared_bytes)}")
 
 
 def compile_ptx(text, capability, newest_version):
@@ -119,7 +109,7 @@ def compile_ptx(text, capability, newest_version):
     message = log(line, "SM version specified by .target is higher than default SM version assumed")
     require(int(target) <= capability, Status.INVALID_PTX, message)
     try:
-        kernels = _load.__wrapped__(text, 0)
+        kernels = load_module(re.sub("//.*", "", text))  # A driver reads no comment.
     except CompileError as error:
         line = re.search(r"line (\d+)", str(error))
         raise RefusedError(
@@ -156,7 +146,7 @@ class Launch:
         self.check()
         context, kernel = self.function.module.context, self.function.kernel
         if self.dynamic_shared_bytes:
-            kernel = _load(self.function.module.text, self.dynamic_shared_bytes)[kernel.name]
+            kernel = kernel.with_dynamic_shared(self.dynamic_shared_bytes)
         try:
             for parameter in kernel.parameters:
                 data = self.arguments[parameter.offset : parameter.offset + parameter.size]

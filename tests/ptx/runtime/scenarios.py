@@ -144,6 +144,10 @@ def dynamic_shared_memory():
     assert bool(calls["cuGraphLaunch"]) == has_graphs()
 
 
+def a_kernel_that_hides_its_accesses():
+    test_shared_memory.test_launches_and_graphs_get_it(states_accesses=False)
+
+
 def a_profile():
     test_features.test_a_profile_has_each_launch()
 

@@ -23,6 +23,7 @@ EVERYWHERE = [
     "a_block_chosen_at_launch",
     "odd_names",
     "dynamic_shared_memory",
+    "a_kernel_that_hides_its_accesses",
 ]
 ON_OUR_LAUNCHERS = [
     *EVERYWHERE,

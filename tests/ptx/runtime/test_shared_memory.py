@@ -12,6 +12,7 @@ from asmgen_targets.ptx.codegen.renderer import ASMGENRenderer
 from asmgen_targets.ptx.runtime.listing import dynamic_shared_bytes, dynamic_shared_line
 from tests.aot.hosts.building import Host
 from tests.aot.trips import manifest_of
+from tests.tools.profile.test_session import profiled
 
 # Reverses 32 floats through the last bytes of its dynamic shared memory.
 REVERSE = """\
@@ -51,11 +52,15 @@ def reversing_text(size):
     return REVERSE.format(statement=statement, first=size - 128, last=size - 4)
 
 
-def reverse(x, size=80 << 10):
-    def body(*buffers):
-        sink = UOp.sink(*buffers, UOp.special(32, "lidx0"), arg=KernelInfo(name="reverse"))
-        source = UOp(Ops.SOURCE, arg=reversing_text(size))
-        return UOp(Ops.PROGRAM, src=(sink, UOp(Ops.LINEAR, src=(*sink.src, sink)), source))
+def reverse(x, size=80 << 10, states_accesses=True):
+    def body(output, source):
+        lane = UOp.special(32, "lidx0")
+        parts = (
+            [output[lane].store(source[lane].load())] if states_accesses else [output, source, lane]
+        )
+        sink = UOp.sink(*parts, arg=KernelInfo(name="reverse"))
+        text = UOp(Ops.SOURCE, arg=reversing_text(size))
+        return UOp(Ops.PROGRAM, src=(sink, UOp(Ops.LINEAR, src=tuple(sink.toposort())), text))
 
     return Tensor.empty(32).custom_kernel(x, fxn=body)[0]
 
@@ -66,8 +71,8 @@ def on_the_simulator():
         yield
 
 
-def test_launches_and_graphs_get_it():
-    function = TinyJit(lambda x: (reverse(x) + 1).realize())
+def test_launches_and_graphs_get_it(states_accesses=True):
+    function = TinyJit(lambda x: (reverse(x, states_accesses=states_accesses) + 1).realize())
     for step in range(3):
         result = function(Tensor(X + step).realize())
         np.testing.assert_array_equal(result.numpy(), X[::-1] + step + 1)
@@ -99,6 +104,11 @@ def test_an_unclear_statement_is_refused(statement):
 )
 def test_what_a_schedule_may_use(dev, kibibytes):
     assert ASMGENRenderer(Target.parse(dev)).chip_facts.shared_bytes == kibibytes << 10
+
+
+def test_a_profile_counts_it():
+    (kernel,) = profiled(lambda: reverse(Tensor(X))).kernels
+    assert (kernel.shared_bytes, kernel.occupancy_limit) == (16 + (80 << 10), "shared memory")
 
 
 def test_an_export_and_its_host_ask_for_it(tmp_path):
