@@ -3,6 +3,7 @@
 patches         the table of all that we change in tinygrad, and why. Start here
 hook            runs when Python starts, and waits for `import tinygrad`
 activation      runs then: reads DEVICE, and offers our devices and renderers to tinygrad
+beginning       notes the time and the environment of that moment
 registry        finds the targets through their entry points
 backend         what a target provides, with `vendor` and `host_driver`
 device          opens a GPU, chooses a renderer and loads programs, as DEV asks
@@ -14,6 +15,7 @@ guard           hands a kernel a copy of a view that is misaligned, or that over
 hazards         lets an update in place read its tensor as it was before
 jit             makes TinyJit follow arguments that are views
 caches          keeps tinygrad's caches true to our settings
+warm            keeps schedules and compiled programs on disk, for the next run
 programs        names kernels, and puts edited ones in their place
 edit            dumps kernels to files, and assembles the files that were edited
 origins         names the UOps behind a fault in the simulator
