@@ -10,6 +10,8 @@ from asmgen.simulator.sample import Requests
 from asmgen.simulator.trace import WARP_SIZE, Lanes, Step, Transfer
 from asmgen.tools.profile import requests as rules
 
+_WIDEST_BYTES = 16
+
 
 class Access(NamedTuple):
     """One request of a step. `first` has each lane's offset, from which it moves `size` bytes."""
@@ -55,7 +57,7 @@ def _follows(transfer: Transfer, access: Access) -> bool:
     first = access.first
     is_alike = (transfer.is_store, transfer.buffer) == (first.is_store, first.buffer)
     ends = tuple(None if at is None else at + access.size for at in first.offsets)
-    return is_alike and transfer.offsets == ends
+    return is_alike and transfer.offsets == ends and access.size < _WIDEST_BYTES
 
 
 def _as_requests(accesses: list[Access]) -> Requests:

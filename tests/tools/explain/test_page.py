@@ -538,7 +538,7 @@ def test_find_counts_its_lines_and_goes_through_them_both_ways(visit):
         rows(page, "Assembly", ".selected")
         == [x for x in rows(page, "Assembly") if "global_load" in x][-1:]
     )
-    press(page, "Escape ArrowLeft ArrowLeft ArrowLeft")
+    click(page, "UOps", "LOAD")
     assert texts(page, "#found") == ["0 lines in UOps"]
 
 
