@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from asmgen.aot.source import Parameters as Parameters
     from asmgen.aot.source import State as State
     from asmgen.bridge.backend import Backend as Backend
+    from asmgen.bridge.kernels import kernel as kernel
     from asmgen.compiler.ir import AssemblyInstruction as AssemblyInstruction
     from asmgen.compiler.ir import Register as Register
     from asmgen.errors import AsmgenError as AsmgenError
@@ -34,6 +35,7 @@ _NAMES_IN = {
     "asmgen.aot.signature": ("Input",),
     "asmgen.aot.source": ("Parameters", "State"),
     "asmgen.bridge.backend": ("Backend",),
+    "asmgen.bridge.kernels": ("kernel",),
     "asmgen.compiler.ir": ("AssemblyInstruction", "Register"),
     "asmgen.errors": ("AsmgenError", "ExportError", "LoadError"),
     "asmgen.frontend.language": ("AssemblyLanguage",),

@@ -1,6 +1,7 @@
 """What the docs show and link to is true."""
 
 import re
+import runpy
 import shlex
 import sys
 from pathlib import Path
@@ -21,6 +22,18 @@ def test_the_readmes_listing_is_what_its_command_prints():
     variables["DEV"] = f"SIM+{variables['DEVICE']}"
     output = output_of(run(sys.executable, *shlex.split(arguments), **variables))
     assert listing == re.search(r"^\w+:\n(.*?s_endpgm\n)", output, re.DOTALL | re.MULTILINE)[1]
+
+
+@pytest.mark.parametrize(
+    "page", ["README.md", pytest.param("docs/kernels.md", marks=pytest.mark.slow)]
+)
+def test_the_kernel_example_prints_what_it_says(each_target, page, tmp_path, capsys):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+    (example,) = (each for each in blocks if "asmgen.kernel(" in each)
+    assert page != "README.md" or example.count("\n") < 25
+    (tmp_path / "example.py").write_text(example)
+    runpy.run_path(str(tmp_path / "example.py"))
+    assert capsys.readouterr().out == example.rpartition("# ")[2]
 
 
 def anchors_of(page):

@@ -110,10 +110,14 @@ def test_shipped_code_uses_no_mocks():
     assert importers_of("unittest", "mock", "pytest") == []
 
 
-def test_only_the_tracer_and_the_profiler_look_at_the_stack():
+def test_only_the_tracer_the_profiler_and_the_builder_look_at_the_stack():
     """`n == 1` must be an error in a model, and false inside tinygrad, on the very same object.
 
-    And a profile names the user's lines.
+    And a profile names the user's lines, as does a mistake in a kernel that is built by hand.
     """
     users = [name for name, path in MODULES.items() if STACK_WORDS & set(words_in_code(path))]
-    assert sorted(users) == ["asmgen.bridge.capture.lines", "asmgen.bridge.tracing.frames"]
+    assert sorted(users) == [
+        "asmgen.bridge.capture.lines",
+        "asmgen.bridge.tracing.frames",
+        "asmgen.frontend.handwritten.lines",
+    ]

@@ -26,6 +26,7 @@ from asmgen.aot.planning.plan import Plan
 from asmgen.aot.source import Source
 from asmgen.aot.targets import ExportTarget
 from asmgen.aot.tracing.tracer import trace
+from asmgen.bridge.tracing.edits import Edits
 from asmgen.bridge.tracing.values import buffers_of
 from asmgen.errors import ExportError, LoadError
 from asmgen.frontend.symbolic.expressions import describe, describe_shape
@@ -43,7 +44,11 @@ class ExportedModule:
     def __init__(self, source: Source, target: str, arch: str | None, phase: str) -> None:
         chosen = ExportTarget.find(target, arch)
         kernels = Kernels(chosen, phase)
-        planned = Plan(trace(source, chosen), kernels, source.keep_devices)
+        recordings, edits = trace(source, chosen), Edits(chosen.renderer())
+        has_assembly = phase in ("assembly", "binary")
+        for recording in recordings if has_assembly else ():
+            recording.steps = list(map(edits.applied_to, recording.live_steps()))
+        planned = Plan(recordings, kernels, source.keep_devices)
         compiled = kernels.compiled.values()
         self.name, self.target, self.arch, self.phase = source.name, chosen.name, chosen.arch, phase
         self.__texts = {kernel.entry.assembly: kernel.text for kernel in compiled}
@@ -65,6 +70,8 @@ class ExportedModule:
         )
         if phase == "binary":
             _check(self.__manifest, chosen)
+        self.__edits = edits.held
+        edits.announce(self.name)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the module to `folder`, which must be new, empty, or an earlier export.
@@ -92,6 +99,7 @@ class ExportedModule:
 
     def __outline(self) -> Iterator[str]:
         yield repr(self)[1:-1]
+        yield from (f"  edit {path.name} in place of {name}" for path, name in self.__edits.items())
         for each in self.__manifest.buffers:
             type_ = each.dtype + describe_shape(each.shape)
             yield f"  {each.kind} {each.name}: {type_}{_on(each.device)}"

@@ -228,6 +228,25 @@ def _update_tensors(
     original(changes, *rest, **named)
 
 
+def _call_function(original: Callable[..., Any], tensor: Any, /, *rest: Any, **named: Any) -> Any:
+    if getattr(named.get("grad_fxn"), "__name__", None) == "_embedding_bwd":
+        device = tensor.device[0] if isinstance(tensor.device, tuple) else tensor.device
+        if device and _runs_our_code(device):
+            from asmgen.frontend.atomics import embedding_gradient
+
+            named["grad_fxn"] = embedding_gradient
+    return original(tensor, *rest, **named)
+
+
+def _describe_program(original: Callable[..., Any], sink: UOp, *rest: Any, **named: Any) -> Any:
+    info = original(sink, *rest, **named)
+    if getattr(getattr(info, "target", None), "renderer", None) == RENDERER_NAME or _is_in_use(()):
+        from asmgen.frontend.atomics import with_atomic_accesses
+
+        return with_atomic_accesses(info, sink)
+    return info
+
+
 _WRAPPERS: dict[patches.Patch, Callable[..., Any]] = {
     patches.OPEN_DEVICE: _open_device,
     patches.FIND_DEVICE_CLASS: _find_device_class,
@@ -239,6 +258,8 @@ _WRAPPERS: dict[patches.Patch, Callable[..., Any]] = {
     patches.SCHEDULE_KERNEL: _schedule_kernel,
     patches.CALL_JIT: _call_jit,
     patches.UPDATE_TENSORS: _update_tensors,
+    patches.CALL_FUNCTION: _call_function,
+    patches.DESCRIBE_PROGRAM: _describe_program,
 }
 
 

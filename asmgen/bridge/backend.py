@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from tinygrad.helpers import Target
 from tinygrad.renderer import Renderer
 
 from asmgen.compiler.limits import Limits, Shape
-from asmgen.errors import ConfigurationError, LimitError
+from asmgen.errors import CompileError, ConfigurationError, LimitError
 
 if TYPE_CHECKING:
     from asmgen.bridge.cards import Card
@@ -48,6 +49,31 @@ class Finding:
     state: str
     remedy: str = ""
     is_fault: bool = False  # Whether it stops scripts from running.
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What an assembly text says of one of its kernels."""
+
+    name: str
+    # In bytes, or None if it does not say.
+    parameter_sizes: tuple[int, ...] | None
+    # The one block that it takes, if any, and the directive that says so.
+    block: Shape | None
+    block_directive: str
+
+    @staticmethod
+    def block_of(text: str) -> Shape:
+        x, y, z, *_ = (*map(int, re.findall("[0-9]+", text)), 1, 1)
+        return x, y, z
+
+    def check_block(self, block: Shape, origin: str) -> None:
+        """`origin` is where the user chooses the block of the launch."""
+        if self.block not in (None, block):
+            raise CompileError(
+                f"its {self.block_directive} asks for a block of {self.block}, and it is launched "
+                f"with {block}; change that directive, or {origin}"
+            )
 
 
 class Backend(ABC):
@@ -93,6 +119,14 @@ class Backend(ABC):
         A buffer past the end of the result needs only the alignment of its elements.
         """
         return ()
+
+    def read_entries(self, assembly: str) -> Sequence[Entry]:
+        """The kernels of a text. One in another target's language has none."""
+        return ()
+
+    def with_shared_bytes(self, assembly: str, size: int) -> str:
+        """The text for launches with `size` bytes of shared memory that it does not declare."""
+        raise CompileError(f"{self.name} text states all of its shared memory itself")
 
     def dynamic_shared_bytes(self, binary: bytes) -> int:
         """The shared memory that a kernel's launch must ask for, beyond what its code declares."""

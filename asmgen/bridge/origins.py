@@ -14,6 +14,8 @@ from asmgen.bridge.backend import Backend
 from asmgen.bridge.edit import Edit, edit_of
 from asmgen.bridge.registry import RENDERER_NAME
 from asmgen.compiler.ir import Reason, ops
+from asmgen.frontend.handwritten.carrier import is_assembly
+from asmgen.frontend.handwritten.lines import SourceLine
 from asmgen.frontend.program import ProgramView
 from asmgen.frontend.renderer import AssemblyRenderer
 from asmgen.simulator.faults import ThreadFaultError
@@ -43,10 +45,12 @@ def _origins(backend: Backend, program: UOp) -> dict[int | None, str]:
     if not isinstance(renderer, AssemblyRenderer):
         return {}
     language, uops = renderer.language(), list(ProgramView(program).uops)
+    if is_assembly(uops):
+        return {}
     kernel = language.compile(uops)
     if language.print(kernel) != ProgramView(program).text:
         return {}  # The settings have changed.
-    titles: dict[object, str] = {x: f"UOp {at} ({x.op}, {x.dtype})" for at, x in enumerate(uops)}
+    titles: dict[object, str] = {x: _title(at, x) for at, x in enumerate(uops)}
     origins: dict[int | None, str] = {}
     for position, each in enumerate(x for x in kernel.instructions if x.op not in _LABELS):
         # One that was made of several has those as its causes.
@@ -54,6 +58,12 @@ def _origins(backend: Backend, program: UOp) -> dict[int | None, str]:
         if names := dict.fromkeys(titles[x.source] for x in (each, *parts) if x.source in titles):
             origins[position] = " and ".join(names)
     return origins
+
+
+def _title(number: int, uop: UOp) -> str:
+    if isinstance(line := uop.arg, SourceLine):
+        return f"{line}: {line.text.strip()}".removesuffix(": ")
+    return f"UOp {number} ({uop.op}, {uop.dtype})"
 
 
 def _position_before(edit: Edit, backend: Backend, line: int | None) -> int | None:

@@ -114,6 +114,10 @@ CALL_JIT = Patch("tinygrad.engine.jit:_TinyJit.__call__", When.START_UP,
     "to make TinyJit follow arguments that are views")
 UPDATE_TENSORS = Patch("tinygrad.tensor:_apply_map_to_tensors", When.START_UP,
     "to keep a write through a reshaped view from being lost")
+CALL_FUNCTION = Patch("tinygrad.tensor:Tensor.call", When.START_UP,
+    "to let an embedding's gradient use atomics on our devices")
+DESCRIBE_PROGRAM = Patch("tinygrad.uop.ops:ProgramInfo.from_sink", When.START_UP,
+    "to count a buffer that an atomic changes as read and written")
 
 # Applied by `launch_hooks`, `caches` and `programs`.
 EXECUTE_CALL = Patch("tinygrad.engine.realize:pm_exec", When.IN_USE,

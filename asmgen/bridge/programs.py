@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any
 
 from tinygrad.codegen import to_program_cache
-from tinygrad.engine import realize
 from tinygrad.uop import Ops
 from tinygrad.uop.ops import ParamArg, UOp
 
@@ -17,6 +16,7 @@ from asmgen.bridge import edit as editing
 from asmgen.bridge import patches, registry
 from asmgen.bridge.backend import Backend
 from asmgen.frontend.dataflow import is_text
+from asmgen.frontend.handwritten.carrier import handwritten_in
 from asmgen.frontend.program import ProgramView
 
 _LONGEST_NAME = 100
@@ -38,13 +38,18 @@ def label_of(program: UOp) -> str:
     uops = program.src[1]
     if uops not in _digests:
         _digests[uops] = _digest(uops.src)
-    digest = cache.digest(ProgramView(program).text) if is_text(uops.src) else _digests[uops]
+    digest = _digests[uops] or cache.digest(ProgramView(program).text)
     name = program.arg.function_name[:_LONGEST_NAME] or "kernel"
     chip = re.sub(r"[^\w-]", "_", program.arg.target.arch)
     return f"{name}.{chip}.{digest[:8]}"
 
 
 def _digest(uops: tuple[UOp, ...]) -> str:
+    """Empty if the UOps do not say what the kernel does."""
+    if (handwritten := handwritten_in(uops)) is not None:
+        return cache.digest(*handwritten.essence)
+    if is_text(uops):
+        return ""
     places = {uop: place for place, uop in enumerate(uops)}
     return cache.digest(
         *((uop.op.name, uop.dtype, _essence(uop), [*map(places.get, uop.src)]) for uop in uops)
@@ -86,7 +91,5 @@ class _EditedPrograms(UserDict[Any, UOp]):
             return program
         if (edit := editing.dump_and_override(backend, label_of(program), program)) is None:
             return program
-        # Under NOLOCALS tinygrad tries each block size on made-up inputs: not with an edit.
-        if (call := realize.optimize_local_size(program.call(), program)) is not None:
-            program = call.src[0]
-        return ProgramView(program).with_code(edit.text, edit.binary)
+        editing.say_once(f"running {edit.path} in place of {program.arg.function_name}")
+        return edit.program

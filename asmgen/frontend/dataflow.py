@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from tinygrad.uop import Ops
 from tinygrad.uop.ops import UOp
 
+from asmgen.frontend.atomics import writes
+
 # These pass a buffer or a part of it along.
 VIEWS = (Ops.AFTER, Ops.NOOP, Ops.CAST, Ops.BITCAST, Ops.INDEX, Ops.SHRINK)
 # Only the first source of these is a value. The others say what must come earlier.
@@ -13,8 +15,8 @@ ORDERED = (Ops.AFTER, Ops.NOOP, Ops.RANGE, Ops.IF, Ops.STORE)
 
 
 def is_text(uops: Iterable[UOp]) -> bool:
-    """Whether a kernel was given as assembly, so that its UOps only name its parameters."""
-    return not any(uop.op is Ops.STORE for uop in uops)
+    """Whether a kernel was given as assembly or IR, so that its UOps only name its parameters."""
+    return not any(map(writes, uops))
 
 
 def root_of(pointer: UOp) -> UOp:
@@ -42,6 +44,6 @@ def origins(uops: Sequence[UOp], mark: Callable[[UOp], object]) -> dict[UOp, set
             found[uop] = {mark(uop)}.union(*(found[source] for source in sources)) - {None}
             if uop.op is Ops.LOAD:
                 found[uop] |= stored[root_of(uop.src[0])]
-            elif uop.op is Ops.STORE:
+            elif writes(uop):
                 stored[root_of(uop.src[0])] |= found[uop.src[1]]
     return found

@@ -5,6 +5,8 @@ from tinygrad.uop.ops import UOp
 
 from asmgen.compiler.ir import Kernel
 from asmgen.compiler.pipeline import CodeGenerator, Observer
+from asmgen.errors import CompileError, LimitError
+from asmgen.frontend.handwritten.carrier import handwritten_in, instructions_of
 from asmgen.frontend.lowering import lower
 
 
@@ -13,7 +15,13 @@ class AssemblyLanguage(CodeGenerator):
 
     def compile(self, uops: list[UOp], observer: Observer | None = None) -> Kernel:
         """The finished instruction stream for `uops`."""
-        return self.run(lower(uops), observer)
+        built = handwritten_in(uops)
+        if built is None or not built.is_built:
+            return self.run(lower(uops), observer)
+        try:
+            return self.run(instructions_of(built, uops), observer)
+        except (CompileError, LimitError) as error:
+            raise type(error)(f"{built.line}: {error}") from None
 
     def render(self, uops: list[UOp]) -> str:
         """The assembly text for `uops`."""

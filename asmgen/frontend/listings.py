@@ -1,5 +1,6 @@
 """A kernel's UOps for a reader: as a listing, and as C that is rendered from them."""
 
+import os
 from typing import Any, NamedTuple
 
 from tinygrad.dtype import AddrSpace, DType, dtypes
@@ -8,6 +9,9 @@ from tinygrad.renderer.cstyle import OpenCLRenderer
 from tinygrad.uop import Ops
 from tinygrad.uop.ops import UOp
 
+from asmgen.frontend.atomics import is_atomic_add
+from asmgen.frontend.handwritten.carrier import Handwritten
+from asmgen.frontend.handwritten.lines import SourceLine
 from asmgen.frontend.lowering.arithmetic import OPERATIONS, element_of
 
 _MEANINGS = {
@@ -76,6 +80,9 @@ def list_uops(uops: list[UOp]) -> list[UOpLine]:
 
     lines, depth = [], 0
     for number, uop in enumerate(uops):
+        if isinstance(uop.arg, SourceLine | Handwritten):
+            lines.append(_handwritten_line(uop.arg))
+            continue
         depth = max(depth - (uop.op in (Ops.END, Ops.ENDIF)), 0)
         inputs = [spell(each) for each in uop.src[:_MOST_INPUTS_SHOWN]]
         inputs += ["..."] * (len(uop.src) > _MOST_INPUTS_SHOWN)
@@ -83,9 +90,19 @@ def list_uops(uops: list[UOp]) -> list[UOpLine]:
         words = filter(None, (uop.op.name, dtype, _argument(uop), ", ".join(inputs)))
         text = f"{'  ' * depth}u{number} = {' '.join(words)}"
         sources = tuple(numbers[each] for each in uop.src if each in numbers)
-        lines.append(UOpLine(text, _MEANINGS.get(uop.op, ""), sources))
+        meaning = (
+            "add b to memory, in one step" if is_atomic_add(uop) else _MEANINGS.get(uop.op, "")
+        )
+        lines.append(UOpLine(text, meaning, sources))
         depth += uop.op in (Ops.RANGE, Ops.IF)
     return lines
+
+
+def _handwritten_line(part: SourceLine | Handwritten) -> UOpLine:
+    if isinstance(part, Handwritten):
+        return UOpLine(f"{part.name}, written by hand", "it has no UOps of its own", ())
+    meaning = f"line {part.number} of {os.path.basename(part.path)}, which builds instructions"
+    return UOpLine(f"{part.number:>4} {part.text}", meaning, ())
 
 
 def _argument(uop: UOp) -> str:

@@ -7,12 +7,13 @@ from typing import Protocol
 
 from tinygrad.codegen import do_to_program
 from tinygrad.device import Compiler
-from tinygrad.dtype import DType, dtypes
+from tinygrad.dtype import AddrSpace, DType, dtypes
 from tinygrad.helpers import Context, Target
 from tinygrad.renderer.cstyle import ClangRenderer
 from tinygrad.uop import Ops
 from tinygrad.uop.ops import AxisType, UOp
 
+from asmgen.frontend.atomics import is_atomic_add
 from asmgen.frontend.program import ProgramView
 
 _THREAD_AXES = (AxisType.LOCAL, AxisType.WARP, AxisType.GROUP_REDUCE)
@@ -53,7 +54,9 @@ def c_name(name: str) -> str:
 
 @functools.lru_cache(maxsize=8)
 def _render(ast: UOp, name: str) -> UOp | None:
-    if ast.op is not Ops.SINK or any(map(_needs_threads, ast.toposort())):
+    if ast.op is not Ops.SINK or any(
+        map(_needs_threads, (ast := _without_atomics(ast)).toposort())
+    ):
         return None
     # Options that were chosen for the GPU would not apply, but a request for none does.
     options = () if ast.arg.opts_to_apply is not None else None
@@ -67,6 +70,20 @@ def _render(ast: UOp, name: str) -> UOp | None:
     except Exception:  # tinygrad raises whatever it meets in a kernel that a CPU cannot run.
         return None
     return program
+
+
+def _without_atomics(ast: UOp) -> UOp:
+    """Threads that meet only in atomic additions can take turns, and then need no atomics."""
+    uops = ast.toposort()
+    additions = {uop: uop.replace(arg="*{0} += {1};") for uop in uops if is_atomic_add(uop)}
+    if not additions or any(
+        uop.op is Ops.BUFFER and uop.addrspace is AddrSpace.LOCAL for uop in uops
+    ):
+        return ast
+    threads = (uop for uop in uops if uop.op is Ops.RANGE and uop.arg[-1] is AxisType.LOCAL)
+    loops = {uop: uop.replace(arg=(*uop.arg[:-1], AxisType.WEAK)) for uop in threads}
+    serial: UOp = ast.substitute(additions).substitute(loops)
+    return serial
 
 
 def _needs_threads(uop: UOp) -> bool:

@@ -18,6 +18,8 @@ from tinygrad.helpers import Metadata
 from tinygrad.uop import GroupOp, Ops
 from tinygrad.uop.ops import UOp, all_metadata
 
+from asmgen.frontend.handwritten.carrier import handwritten_in
+
 
 class Line(NamedTuple):
     path: str
@@ -65,6 +67,8 @@ class SourceLines:
 
     def of_kernel(self, ast: UOp) -> Line | None:
         """A kernel that was built by hand, or from the parts of others, is not settled."""
+        if ast.op is Ops.PROGRAM and (handwritten := handwritten_in(ast.toposort())):
+            return Line(handwritten.line.path, handwritten.line.number)
         return self._kernels.get(ast) or self._of_main_operation(ast)
 
     def _settle(self, kernel: UOp, line: Line | None) -> None:

@@ -8,6 +8,7 @@ from tinygrad.dtype import AddrSpace, DType, dtypes
 from tinygrad.uop import GroupOp, Ops
 from tinygrad.uop.ops import UOp
 
+from asmgen.frontend.atomics import writes
 from asmgen.frontend.dataflow import is_buffer_load, origins, root_of
 from asmgen.frontend.numpy_types import NUMPY_TYPES, NumPyType
 from asmgen.frontend.program import ProgramView
@@ -74,7 +75,11 @@ def _slots_behind(uops: Sequence[UOp], values: Iterable[UOp]) -> set[object]:
 
 def _steering_values(uops: Sequence[UOp]) -> Iterator[UOp]:
     for uop in uops:
-        if uop.op in (Ops.RANGE, Ops.IF, Ops.STORE) or (uop.op is Ops.LOAD and len(uop.src) < 3):
+        if (
+            uop.op in (Ops.RANGE, Ops.IF)
+            or writes(uop)
+            or (uop.op is Ops.LOAD and len(uop.src) < 3)
+        ):
             yield from uop.src[:1]
         if uop.op in (Ops.END, Ops.STORE):
             yield from uop.src[2:]

@@ -8,7 +8,7 @@ from tinygrad.device import Compiled
 from tinygrad.helpers import Target
 from tinygrad.renderer import Renderer
 
-from asmgen.bridge.backend import Backend, Finding, SimulatedKernel
+from asmgen.bridge.backend import Backend, Entry, Finding, SimulatedKernel
 from asmgen.errors import CompileError
 from asmgen_targets.ptx.chips import CHIPS, DEFAULT_CHIP, LIMITS, find_chip
 from asmgen_targets.ptx.runtime import discovery, library, listing
@@ -52,6 +52,14 @@ class PTXBackend(Backend):
 
     def parameter_alignments(self, assembly: str) -> list[int]:
         return listing.parameter_alignments(assembly)
+
+    def read_entries(self, assembly: str) -> list[Entry]:
+        from asmgen_targets.ptx.entries import read_entries
+
+        return read_entries(assembly)
+
+    def with_shared_bytes(self, assembly: str, size: int) -> str:
+        return f"{assembly}{listing.dynamic_shared_line(size)}\n"
 
     def dynamic_shared_bytes(self, binary: bytes) -> int:
         return listing.dynamic_shared_bytes(binary.decode(errors="replace"))

@@ -7,7 +7,7 @@ from tinygrad.device import Compiled
 from tinygrad.helpers import Target
 from tinygrad.renderer import Renderer
 
-from asmgen.bridge.backend import Backend, Finding, SimulatedKernel
+from asmgen.bridge.backend import Backend, Entry, Finding, SimulatedKernel
 from asmgen.errors import CompileError
 from asmgen_targets.rdna.chips import CHIPS, DEFAULT_CHIP, LIMITS, find_chip
 from asmgen_targets.rdna.runtime import discovery
@@ -50,6 +50,11 @@ class RDNABackend(Backend):
         from asmgen_targets.rdna.assembler.header import buffer_alignments
 
         return buffer_alignments(assembly)
+
+    def read_entries(self, assembly: str) -> list[Entry]:
+        from asmgen_targets.rdna.entries import read_entries
+
+        return read_entries(assembly)
 
     def binary_chip(self, binary: bytes) -> str:
         from asmgen_targets.rdna.binary import read_code_object

@@ -1,5 +1,6 @@
 """A kernel at one of its launches, and copies of its buffers."""
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,8 +14,10 @@ from asmgen.bridge.backend import Backend
 from asmgen.bridge.edit import edit_in
 from asmgen.bridge.guard import address, overlap
 from asmgen.bridge.programs import label_of
+from asmgen.frontend.atomics import reads, writes
 from asmgen.frontend.buffers import Buffers, Parameter
 from asmgen.frontend.dataflow import is_text, root_of
+from asmgen.frontend.handwritten.carrier import handwritten_in
 from asmgen.frontend.program import ProgramView
 
 
@@ -55,6 +58,16 @@ class CapturedKernel:
         self.parameters = _parameters(self.uops, info.globals, buffers)
         self._buffers: Sequence[Buffer] | None = buffers
 
+    def as_generated(self) -> "CapturedKernel":
+        """With the program, the grid and the block that it would have had without its edit."""
+        if self.edit is None:
+            return self
+        generated = copy.copy(self)
+        generated.program = self.edit.original
+        grid, block = generated.program.arg.launch_dims(self.variables)
+        generated.grid, generated.block = self.backend.limits.check(self.name, grid, block or ())
+        return generated
+
     def read_inputs(self) -> Buffers:
         """Copy the buffers as they are before the launch. This works only during `on_kernel`."""
         assert self._buffers is not None, "the kernel has been launched"
@@ -80,19 +93,24 @@ def _parameters(
     uops: list[UOp], slots: Sequence[int], buffers: Sequence[Buffer]
 ) -> list[Parameter]:
     """tinygrad's own lists of inputs and outputs miss a buffer that is used as another type."""
-    dtypes, accesses, may_do_anything = {}, set(), is_text(uops)
+    dtypes, read, written = {}, set(), set()
+    if (handwritten := handwritten_in(uops)) is not None:
+        read, written = set(handwritten.reads), set(handwritten.writes)
+    elif is_text(uops):
+        read, written = set(slots), set(slots)
     for uop in uops:
         if uop.op is Ops.PARAM and uop.addrspace is not AddrSpace.ALU:
             dtypes[uop.arg.slot] = uop.dtype
-        elif uop.op in (Ops.LOAD, Ops.STORE) and (root := root_of(uop.src[0])).op is Ops.PARAM:
-            accesses.add((uop.op, root.arg.slot))
+        for accesses, slots_seen in ((reads, read), (writes, written)):
+            if accesses(uop) and (root := root_of(uop.src[0])).op is Ops.PARAM:
+                slots_seen.add(root.arg.slot)
     return [
         Parameter(
             slot,
             dtypes.get(slot, buffer.dtype),
             buffer.nbytes,
-            is_read=may_do_anything or (Ops.LOAD, slot) in accesses,
-            is_written=may_do_anything or (Ops.STORE, slot) in accesses,
+            is_read=slot in read,
+            is_written=slot in written,
         )
         for slot, buffer in zip(slots, buffers, strict=True)
     ]

@@ -52,7 +52,7 @@ class _Interceptor(LaunchHook):
         self._lock = threading.RLock()
         self._is_handing_over = False
         self._done: set[Identity] = set()
-        self._dropped_edits: dict[Identity, ProgramView] = {}
+        self._dropped_edits: dict[Identity, UOp] = {}
 
     def key(self, ast: UOp, renderer: Renderer) -> Any:
         key = to_program_key(ast, renderer)
@@ -77,8 +77,7 @@ class _Interceptor(LaunchHook):
                 for buffers, own in unwrap_multi(call, [resolved[at] for at in callee.arg.globals]):
                     self._hand_over(callee, identity, buffers, {**context.var_vals, **own})
             if (original := self._dropped_edits.get(identity)) is not None:
-                program = ProgramView(callee).with_code(original.text, original.binary)
-                call = call.replace(src=(program, *call.src[1:]))
+                call = call.replace(src=(original, *call.src[1:]))
         return proceed(call, context)
 
     def _hand_over(
@@ -103,7 +102,7 @@ class _Interceptor(LaunchHook):
         if kernel.follows_launches:
             self._done.remove(identity)
         if kernel.edit is not None and kernel.drops_edit:
-            self._dropped_edits[identity] = ProgramView(kernel.edit.original)
+            self._dropped_edits[identity] = kernel.edit.original
 
     def _ast_of(self, program: UOp) -> UOp | None:
         for key, ast in self._asts.items():

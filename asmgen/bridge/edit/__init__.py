@@ -14,11 +14,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tinygrad.uop.ops import UOp
+from tinygrad.engine.realize import optimize_local_size
+from tinygrad.helpers import Target, all_int
+from tinygrad.uop.ops import ProgramInfo, UOp
 
 from asmgen import cache
 from asmgen.bridge.backend import Backend
-from asmgen.bridge.edit import files
+from asmgen.bridge.edit import files, sizes
 from asmgen.errors import (
     AsmgenError,
     CompileError,
@@ -45,13 +47,23 @@ class Edit:
     broken_rules: list[str]
     # tinygrad's PROGRAM with the generated assembly.
     original: UOp
+    # That PROGRAM's information, with the file's grid and block.
+    info: ProgramInfo
+
+    @property
+    def program(self) -> UOp:
+        return ProgramView(self.original).with_code(self.text, self.binary).replace(arg=self.info)
 
     def check_rules(self) -> None:
-        """Refuse code that may hang a chip, or be right only by luck."""
-        if reports := self.broken_rules:
-            places = "1 place" if len(reports) == 1 else f"{len(reports)} places"
-            heading = f"{self.path} breaks the hardware's rules in {places}:"
-            raise VerificationError("\n".join([heading, *reports[:_MOST_REPORTS]]))
+        check_rules(self.path, self.broken_rules)
+
+
+def check_rules(title: object, reports: list[str]) -> None:
+    """Refuse code that may hang a chip, or be right only by luck."""
+    if reports:
+        places = "1 place" if len(reports) == 1 else f"{len(reports)} places"
+        heading = f"{title} breaks the hardware's rules in {places}:"
+        raise VerificationError("\n".join([heading, *reports[:_MOST_REPORTS]]))
 
 
 _edits: list[Edit] = []
@@ -79,10 +91,11 @@ def edit_in(program: UOp) -> Edit | None:
 
 def dump_and_override(backend: Backend, label: str, program: UOp) -> Edit | None:
     """Dump a compiled PROGRAM, and find the edit that is to run in its place, as far as asked."""
-    name, assembly = label + backend.assembly_suffix, ProgramView(program).text
+    name = label + backend.assembly_suffix
+    assembly = sizes.with_sizes(ProgramView(program).text, program.arg)
     dumps, overrides = _folder(DUMP), _folder(OVERRIDE)
     if dumps and not files.dump(dumps / name, assembly) and dumps != overrides:
-        _say_once(f"{dumps / name} has been edited, so the dump leaves it as it is")
+        say_once(f"{dumps / name} has been edited, so the dump leaves it as it is")
     if overrides is None:
         return None
     if not overrides.is_dir():
@@ -90,10 +103,10 @@ def dump_and_override(backend: Backend, label: str, program: UOp) -> Edit | None
     _wanted.setdefault(overrides, set()).add(name)
     if (data := files.read(overrides / name)) is None:
         return None
-    edit = _assemble(backend, overrides / name, data, program)
-    if edit is not None:
-        _say_once(f"running {edit.path} in place of {program.arg.function_name}")
-    return edit
+    # Under NOLOCALS tinygrad tries each block size on made-up inputs: not with an edit.
+    if (call := optimize_local_size(program.call(), program)) is not None:
+        program = call.src[0]
+    return _assemble(backend, overrides / name, data, program)
 
 
 def _folder(variable: str) -> Path | None:
@@ -113,22 +126,41 @@ def pinned_folders() -> dict[str, str]:
 @functools.cache
 def _assemble(backend: Backend, path: Path, data: bytes, program: UOp) -> Edit | None:
     text = files.as_assembly(data)
-    if text.rstrip() == ProgramView(program).text.rstrip():
-        return None
-    compiler = backend.make_renderer(program.arg.target).compiler
     # Broken rules are reported at the launch, where `compare` can count them as a mismatch.
-    with _working_on(path), checking(0):
-        binary = compiler.compile(text)
-        chip, wanted = backend.binary_chip(binary), program.arg.target.arch
-        if chip is not None and not backend.can_run(chip, wanted):
-            raise CompileError(f"it is for {chip}, which {wanted} cannot run")
-        edit = Edit(path, text, binary, backend.broken_rules(binary), program)
+    with working_on(path):
+        info = sizes.resized(program.arg, text)
+        generated = sizes.without_sizes(ProgramView(program).text)
+        if sizes.without_sizes(text) == generated and info == program.arg:
+            return None
+        binary = assemble(backend, info.target, text)
+        _check_sizes(backend, text, info)
+        edit = Edit(path, text, binary, backend.broken_rules(binary), program, info)
     _edits.append(edit)
     return edit
 
 
+def _check_sizes(backend: Backend, text: str, info: ProgramInfo) -> None:
+    """Symbolic ones are checked at each launch."""
+    grid, block = (
+        each if all_int(each) else () for each in (info.global_size, info.local_size or ())
+    )
+    _, shape = backend.limits.check(info.function_name, grid, block)
+    for entry in backend.read_entries(text) if block else ():
+        entry.check_block(shape, "a line `// asmgen block: X, Y, Z`")
+
+
+def assemble(backend: Backend, target: Target, text: str) -> bytes:
+    """The binary of someone's own text, if the chip can run it. Its rules are not yet checked."""
+    with checking(0):
+        binary = backend.make_renderer(target).compiler.compile(text)
+    chip = backend.binary_chip(binary)
+    if chip is not None and not backend.can_run(chip, target.arch):
+        raise CompileError(f"it is for {chip}, which {target.arch} cannot run")
+    return binary
+
+
 @contextlib.contextmanager
-def _working_on(path: Path) -> Iterator[None]:
+def working_on(path: object) -> Iterator[None]:
     """Keep clear of the disk cache, and name the file in any error."""
     try:
         with cache.suspended():
@@ -147,7 +179,7 @@ class EditedProgram:
     def __init__(self, edit: Edit, load: Callable[[], Any]) -> None:
         edit.check_rules()
         self._path = edit.path
-        with _working_on(self._path):
+        with working_on(self._path):
             self._program = load()
 
     def __getattr__(self, name: str) -> Any:
@@ -155,7 +187,7 @@ class EditedProgram:
         return getattr(self._program, name)
 
     def __call__(self, *buffers: Any, **options: Any) -> Any:
-        with _working_on(self._path):
+        with working_on(self._path):
             return self._program(*buffers, **options)
 
 
@@ -171,9 +203,9 @@ def warn_of_unused_files() -> None:
             for path in unused[:_MOST_REPORTS]:
                 alike = (name for name in wanted if name.split(".")[0] == path.name.split(".")[0])
                 hint = " or ".join(sorted(alike)[:3])
-                _say(f"warning: {path} matches no kernel that ran" + (hint and f"; {hint} would"))
+                say(f"warning: {path} matches no kernel that ran" + (hint and f"; {hint} would"))
             if len(unused) > _MOST_REPORTS:
-                _say(f"warning: nor do {len(unused) - _MOST_REPORTS} more files in {folder}")
+                say(f"warning: nor do {len(unused) - _MOST_REPORTS} more files in {folder}")
 
 
 def _is_unused(path: Path, wanted: set[str]) -> bool:
@@ -187,8 +219,8 @@ def _is_plain_dump(path: Path) -> bool:
         return False
 
 
-def _say(message: str) -> None:
+def say(message: str) -> None:
     print(f"asmgen: {message}", file=sys.stderr)
 
 
-_say_once = functools.cache(_say)
+say_once = functools.cache(say)

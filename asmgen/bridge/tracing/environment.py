@@ -120,11 +120,12 @@ class Environment:
         return device_name(self._renderer.target.device, self._device_number(name))
 
     def _open_device(self, original: Callable[..., Any], devices: _Device, name: str) -> Any:
-        """A model may ask its device which types it has, or wait for it."""
+        """A model may ask its device which types it has, have it compile a text, or wait for it."""
         if (name := devices.canonicalize(name)).startswith(HOST_DEVICES):
             return original(devices, name)
         renderer, arch = self._renderer, self._renderer.target.arch
-        return SimpleNamespace(device=name, arch=arch, renderer=renderer, synchronize=lambda: None)
+        tools = {"renderer": renderer, "compiler": renderer.compiler}
+        return SimpleNamespace(device=name, arch=arch, synchronize=lambda: None, **tools)
 
     def _read_tensor(self, original: Callable[..., Buffer], tensor: Tensor) -> Buffer:
         if is_on(tensor.uop, "DISK"):  # The function opened this file itself.

@@ -10,6 +10,7 @@ from tinygrad.tensor import Tensor
 from tinygrad.uop import Ops
 from tinygrad.uop.ops import UOp
 
+from asmgen.frontend.atomics import writes
 from asmgen.frontend.tensors import TINYGRAD_TYPES
 
 
@@ -77,7 +78,7 @@ class Step:
 @functools.lru_cache(maxsize=1024)
 def _written_slots(kernel: UOp) -> tuple[int, ...]:
     """Nothing for a kernel whose stores are hidden in hand-written code."""
-    targets = (uop.src[0].buf_uop for uop in kernel.toposort() if uop.op is Ops.STORE)
+    targets = (uop.src[0].buf_uop for uop in kernel.toposort() if writes(uop))
     return tuple({target.arg.slot for target in targets if target.op is Ops.PARAM})
 
 

@@ -33,12 +33,16 @@ from asmgen.errors import CompileError
 
 def mark_uniform(kernel: Kernel, machine: Machine) -> None:
     """Finds the values that all lanes of a warp share."""
-    _refuse_divergent_barriers(kernel)
+    for label, _ in divergent_barriers(kernel):
+        raise CompileError(
+            f"cannot compile a UOp (Ops.BARRIER) of kernel {kernel.name}: not all threads "
+            f"reach it, as the condition of {label} depends on the thread's index"
+        )
     _spread(kernel, lambda each: _is_lanes_own(each) or not machine.keeps_uniform(each))
 
 
-def _refuse_divergent_barriers(kernel: Kernel) -> None:
-    """A barrier that only some threads reach hangs a GPU, or lets the others through."""
+def divergent_barriers(kernel: Kernel) -> list[tuple[Label, AssemblyInstruction]]:
+    """Those that only some threads reach, which would hang a GPU, each with the region to blame."""
     open_labels: list[Label] = []
     barriers: dict[Label, AssemblyInstruction] = {}
     for instruction in kernel.instructions:
@@ -49,14 +53,9 @@ def _refuse_divergent_barriers(kernel: Kernel) -> None:
         elif instruction.op is ops.BARRIER:
             barriers.update((label, instruction) for label in open_labels if label.trips is None)
     if not barriers:
-        return
-    _spread(kernel, lambda each: each.op.effects.varies)
-    for label in divergent_regions(kernel):
-        if label in barriers:
-            raise CompileError(
-                f"cannot compile a UOp (Ops.BARRIER) of kernel {kernel.name}: not all threads "
-                f"reach it, as the condition of {label} depends on the thread's index"
-            )
+        return []
+    _spread(kernel, lambda each: each.op.effects.varies or each.op.effects.writes)
+    return [(label, barriers[label]) for label in divergent_regions(kernel) if label in barriers]
 
 
 def divergent_regions(kernel: Kernel) -> list[Label]:

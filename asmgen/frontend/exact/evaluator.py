@@ -16,6 +16,7 @@ from tinygrad.uop import GroupOp, Ops
 from tinygrad.uop.ops import UOp
 
 from asmgen.frontend import scratch
+from asmgen.frontend.atomics import is_atomic_add
 from asmgen.frontend.buffers import Buffers, Launch
 from asmgen.frontend.dataflow import is_text, origins, root_of
 from asmgen.frontend.exact import bounds, casts, floats, integers, matrices, structure
@@ -90,6 +91,8 @@ class Evaluation:
         """The bounds of some elements of a buffer after the launch, a run of them at a time."""
         if is_text(self.kernel.uops):
             raise UndecidedError("the kernel was given as text")
+        if any(map(is_atomic_add, self.kernel.uops)):
+            raise UndecidedError("atomic additions may come in any order")
         memory, teams = self.memories[slot], self._teams(slot, elements)
         lanes = min(max(_VALUES_PER_BATCH // len(self.kernel.uops), _LEAST_LANES), _MOST_LANES)
         batch = max(lanes // self.team_size, 1)

@@ -21,6 +21,7 @@ from tinygrad.uop import GroupOp, Ops
 from tinygrad.uop.ops import UOp
 
 from asmgen.errors import CompileError
+from asmgen.frontend.atomics import is_atomic_add
 
 _SMALL_FLOATS = {
     dtypes.float16: "FLOAT16",
@@ -126,6 +127,8 @@ class _Printer:
             self._line(f"const {type_} {self._name(uop, 'v')} = {value};")
         elif op is Ops.STORE:
             self._line(f"{inputs[0]} = {_bare(inputs[1])};")
+        elif is_atomic_add(uop):  # There is only one thread.
+            self._line(f"{inputs[0]} += {_bare(inputs[1])};")
         elif op is Ops.RANGE and type_:
             self._exact.add(uop)
             counter = self._name(uop, "i")

@@ -10,6 +10,7 @@ from tinygrad.dtype import AddrSpace
 from tinygrad.uop import Ops
 from tinygrad.uop.ops import AxisType, KernelInfo, UOp
 
+from asmgen.frontend.atomics import writes
 from asmgen.frontend.schedule.facts import ChipFacts
 from asmgen.frontend.schedule.nest import Nest, read_nest, simplified
 
@@ -27,7 +28,7 @@ class Step(NamedTuple):
         """The buffers that it may change."""
         if self.kernel.op is not Ops.SINK:
             return set(self.buffers)
-        stored = (uop.src[0].buf_uop for uop in self.kernel.toposort() if uop.op is Ops.STORE)
+        stored = (uop.src[0].buf_uop for uop in self.kernel.toposort() if writes(uop))
         return {self.buffers[each.arg.slot] for each in stored if each.op is Ops.PARAM}
 
     @property

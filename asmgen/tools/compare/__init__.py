@@ -4,6 +4,7 @@ session      follows a program from launch to launch
 coverage     finds what the comparison has missed
 examination  judges one kernel over all its launches
 trial        compares it on one set of inputs
+by_function  does so for a hand-written kernel, against a tensor function
 inputs       the program's own, and more for an edit or a kernel in doubt
 host         compiles and runs the C
 judge        decides who is right where the two differ

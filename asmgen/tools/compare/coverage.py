@@ -7,6 +7,7 @@ from pathlib import Path
 
 from asmgen.bridge import registry
 from asmgen.bridge.edit import files, override_folder
+from asmgen.bridge.edit.sizes import without_sizes
 from asmgen.tools.capture import CapturedKernel, Stray
 
 _MOST_NAMES = 30
@@ -29,7 +30,7 @@ class Coverage:
     def add(self, kernel: CapturedKernel) -> None:
         self.names[kernel.name] = None
         name, folder = kernel.label + kernel.backend.assembly_suffix, override_folder()
-        self._texts.add((name, kernel.assembly.rstrip()))
+        self._texts.add((name, without_sizes(kernel.assembly)))
         self._chips.add(kernel.chip)
         self._folders.add(folder)
         if folder is not None and (folder / name).is_file():
@@ -71,7 +72,7 @@ class Coverage:
         if suffixes.isdisjoint(map(str.lower, path.suffixes)):
             return False
         data = files.read(path) or b""
-        has_run = (path.name, files.as_assembly(data).rstrip()) in self._texts
+        has_run = (path.name, without_sizes(files.as_assembly(data))) in self._texts
         return files.is_edited(data) and not has_run
 
 

@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 
+from asmgen.bridge.references import reference_of
 from asmgen.frontend.buffers import Buffers
+from asmgen.frontend.handwritten.carrier import handwritten_in
 from asmgen.tools.capture import CapturedKernel
+from asmgen.tools.compare.by_function import FunctionTrial
 from asmgen.tools.compare.host import OwnReference
-from asmgen.tools.compare.inputs import made_up_inputs
 from asmgen.tools.compare.results import KernelComparison
-from asmgen.tools.compare.trial import Bench, Trial
+from asmgen.tools.compare.trial import Bench, Occasion, Trial
 
 
 class Examination:
@@ -26,7 +28,7 @@ class Examination:
     def judge_launch(self, kernel: CapturedKernel, inputs: Buffers) -> None:
         self.row = replace(self.row, launches=self.row.launches + 1)
         is_first = self.row.launches == 1
-        trial = Trial(self.bench, kernel, inputs, "first launch" if is_first else "later launch")
+        trial = self._trial(kernel, inputs, "first launch" if is_first else "later launch")
         trial.run()
         self._record(trial)
         verdict, sizes = trial.verdict, tuple(kernel.variables.values())
@@ -40,11 +42,16 @@ class Examination:
             self._notes.pop("change", None)
         self.row = replace(self.row, notes=tuple(self._notes.values()))
 
+    def _trial(self, kernel: CapturedKernel, inputs: Buffers, occasion: Occasion) -> Trial:
+        if self.bench.own_reference is None and (reference := reference_of(kernel.uops)):
+            return FunctionTrial(self.bench, kernel, inputs, occasion, reference=reference)
+        return Trial(self.bench, kernel, inputs, occasion)
+
     def _try_made_up_inputs(self, real: Trial) -> bool:
         """Whether they leave no doubt: all of them for what was written by hand, else any."""
         are_clear = []
-        for inputs in made_up_inputs(real.evaluation):
-            trial = Trial(self.bench, real.kernel, inputs, "made up")
+        for inputs in real.made_up_inputs():
+            trial = self._trial(real.kernel, inputs, "made up")
             trial.run()
             if trial.verdict.mismatch is not None:
                 self._record(trial)
@@ -96,6 +103,8 @@ class Examination:
             )
         if verdict.undecided is not None and trial.missing_reference is not None:
             unjudged = f"{verdict.undecided}, and it has no C. Give your own with --reference"
+            if handwritten_in(trial.kernel.uops):
+                unjudged = "it was written by hand. Give `asmgen.kernel` a `reference`"
         elif verdict.doubt is not None and not is_confirmed:
             unjudged = f"its bounds are too wide to tell, on made-up inputs too. {verdict.doubt}"
         elif verdict.doubt is not None:

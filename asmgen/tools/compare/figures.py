@@ -7,6 +7,7 @@ from asmgen.bridge import replay
 from asmgen.bridge.vendor import MissingToolError, VendorTools
 from asmgen.errors import AsmgenError, CompileError
 from asmgen.frontend.buffers import Buffers
+from asmgen.frontend.handwritten.carrier import handwritten_in
 from asmgen.frontend.program import ProgramView
 from asmgen.tools.capture import CapturedKernel
 
@@ -32,6 +33,8 @@ def measure(kernel: CapturedKernel, inputs: Buffers, *, can_run: bool) -> Figure
         ours = tools.inspect(kernel.binary)
         figures.values.update(instructions=ours.instructions, registers=ours.registers)
         figures.our_listing = ours.listing
+        if handwritten_in(kernel.uops):  # There is nothing for the vendor to compile.
+            return figures
         source = kernel.program if kernel.ast is None else kernel.ast
         theirs = tools.inspect(replay.compile_with_vendor(tools, source).binary)
         figures.values.update(
@@ -59,11 +62,17 @@ def _is_on_gpu(kernel: CapturedKernel) -> bool:
 def check_edit(kernel: CapturedKernel) -> None:
     """The simulator takes some texts that the vendor's assembler, and so a GPU, would not."""
     tools = kernel.backend.vendor_tools(kernel.chip)
-    if kernel.edit is None or tools is None:
+    handwritten = handwritten_in(kernel.uops)
+    if (
+        tools is None
+        or not (kernel.edit or handwritten)
+        or not (refusal := _refusal(tools, kernel.binary))
+    ):
         return
-    refusal = _refusal(tools, kernel.binary)
-    if refusal and not _refusal(tools, ProgramView(kernel.edit.original).binary):
+    if kernel.edit and not _refusal(tools, ProgramView(kernel.edit.original).binary):
         raise CompileError(f"{kernel.edit.path}: {refusal}")
+    if handwritten:
+        raise CompileError(f"{handwritten.line}: {refusal}")
 
 
 def _refusal(tools: VendorTools, binary: bytes) -> str | None:

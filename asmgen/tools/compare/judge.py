@@ -32,7 +32,7 @@ from asmgen.tools.compare.tolerances import Tolerances
 
 # A launch that costs no more, in operations on one thread, is evaluated wherever it differs.
 _AFFORDABLE_COST = 4_000_000
-_MOST_WRONG_ELEMENTS = 1000
+MOST_WRONG_ELEMENTS = 1000
 _ELEMENTS_PER_RUN = 1 << 17
 
 
@@ -222,7 +222,7 @@ class Judge(Tolerances):
 
     def _condemn(self, output: Output, elements: Array, right: Bounds, mismatch: str) -> None:
         columns = (
-            each[:_MOST_WRONG_ELEMENTS].tolist() for each in (elements, right.low, right.high)
+            each[:MOST_WRONG_ELEMENTS].tolist() for each in (elements, right.low, right.high)
         )
         self._verdict.wrong += (
             WrongElement(output.position, *x) for x in zip(*columns, strict=True)

@@ -1,6 +1,7 @@
 """The comparison of one kernel on one set of inputs."""
 
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -13,12 +14,15 @@ from asmgen.settings import Settings
 from asmgen.simulator.runtime.deadline import time_limit
 from asmgen.tools.capture import CapturedKernel
 from asmgen.tools.compare.host import HostError, HostLaunch, HostProgram, OwnReference
+from asmgen.tools.compare.inputs import made_up_inputs
 from asmgen.tools.compare.judge import Judge, Verdict
 
 # An edit counts as endless after a few seconds and many times the generated kernel's own time.
 _LEAST_SECONDS, _SLOWDOWN = 3, 30
 # The same for the C, which has one thread: a time for each operation of each of the GPU's.
 _LEAST_C_SECONDS, _C_SECONDS_PER_OPERATION = 20, 1e-7
+
+Occasion = Literal["first launch", "later launch", "made up"]
 
 
 class Bench:
@@ -44,7 +48,7 @@ class Trial:
     bench: Bench
     kernel: CapturedKernel
     inputs: Buffers
-    occasion: Literal["first launch", "later launch", "made up"]
+    occasion: Occasion
 
     verdict: Verdict = field(default_factory=Verdict)
     has_run: bool = False
@@ -59,7 +63,7 @@ class Trial:
     def __post_init__(self) -> None:
         self.is_by_hand = self.kernel.edit is not None or self.bench.own_reference is not None
         self.evaluation = Evaluation(
-            self.kernel,
+            self.kernel.as_generated(),
             self.inputs,
             fast_math=Settings.from_environment().fast_math,
             # Someone who writes a kernel may keep more digits than the UOps ask for.
@@ -86,6 +90,9 @@ class Trial:
         self.verdict = judge.verdict()
         self.is_telling = is_made_up and judge.is_telling()
 
+    def made_up_inputs(self) -> Iterator[Buffers]:
+        return made_up_inputs(self.evaluation)
+
     def _run_ours(self) -> tuple[Buffers, Buffers | None]:
         """The kernel's results, and for an edit the generated kernel's too."""
         kernel, inputs, edit = self.kernel, self.inputs, self.kernel.edit
@@ -94,8 +101,8 @@ class Trial:
             if not self.is_on_gpu:
                 return results
             ours, unedited = (
-                replay.run(kernel.device, x, kernel, inputs)
-                for x in (kernel.program, edit.original)
+                replay.run(kernel.device, x.program, x, inputs)
+                for x in (kernel, kernel.as_generated())
             )
             return ours.buffers, unedited.buffers
         if self.is_on_gpu or replay.is_simulated(kernel.device):
@@ -112,12 +119,13 @@ class Trial:
         kernel, inputs, edit = self.kernel, self.inputs, self.kernel.edit
         assert edit is not None
         simulate, self.is_checked = self.bench.simulator.run, True
+        generated = kernel.as_generated()
         edit.check_rules()
         try:
-            before = simulate(edit.original, kernel, inputs, is_checked=True)
+            before = simulate(edit.original, generated, inputs, is_checked=True)
         except SimulatorFaultError:  # What the sanitizer finds here is not the edit's doing.
             self.is_checked = False
-            before = simulate(edit.original, kernel, inputs, is_checked=False)
+            before = simulate(edit.original, generated, inputs, is_checked=False)
         self.seconds = round(_LEAST_SECONDS + _SLOWDOWN * before.seconds)
         with time_limit(self.seconds), cache.suspended():
             after = simulate(kernel.program, kernel, inputs, is_checked=self.is_checked)

@@ -26,6 +26,8 @@ class Inputs:
 
     def __init__(self, kernel: CapturedKernel, are_own: bool) -> None:
         self._kernel, self.are_own = kernel, are_own
+        kernel = kernel.as_generated()  # That is the code which is shown.
+        self.block = kernel.block
         self.variables, self.grid = kernel.variables, kernel.grid
         if not are_own:
             info = ProgramView(kernel.program).info

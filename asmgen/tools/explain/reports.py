@@ -5,6 +5,7 @@ import functools
 from asmgen.compiler.ir import Kernel, Space
 from asmgen.errors import AsmgenError
 from asmgen.frontend.dataflow import is_text
+from asmgen.frontend.handwritten.carrier import is_assembly
 from asmgen.frontend.listings import accessed_types, list_c, list_uops
 from asmgen.frontend.reference import reference_source
 from asmgen.frontend.renderer import AssemblyRenderer
@@ -31,7 +32,7 @@ def report_on(
         target=kernel.backend.name,
         chip=kernel.chip,
         grid=inputs.grid,
-        block=kernel.block,
+        block=inputs.block,
         has_own_inputs=inputs.are_own,
         variables=inputs.variables,
         uops=list_uops(kernel.uops),
@@ -52,7 +53,7 @@ def _follow_passes(report: Report, kernel: CapturedKernel) -> tuple[bytes, list[
     renderer, binary = kernel.renderer, kernel.binary
     if not isinstance(renderer, AssemblyRenderer):
         return binary, []
-    if is_text(kernel.uops):
+    if is_assembly(kernel.uops):
         report.facts.append(Fact("Passes", "unknown", "It was given as text."))
         return binary, []
     language = renderer.language()

@@ -48,7 +48,7 @@ def trace_warp(
         arguments = layout.pack(*(address for address, _ in extents), *inputs.variables.values())
         # Code that is longer than that would hardly end in time, and is slow to compile.
         most = steps.whole if len(rows) <= steps.whole else steps.cut
-        trace = loaded.trace(memory, inputs.grid, kernel.block, arguments, extents, max_steps=most)
+        trace = loaded.trace(memory, inputs.grid, inputs.block, arguments, extents, max_steps=most)
     except (AsmgenError, MemoryError) as error:
         return f"The simulator cannot trace this kernel: {error}"
     if not rows and any(step.line is None for step in trace.steps):

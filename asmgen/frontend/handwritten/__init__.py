@@ -1,0 +1,11 @@
+"""Kernels that a user writes: as a Python function that builds the IR, or as assembly text.
+
+thread    what the function is handed: indices, variables, loops, conditions, barriers, shuffles
+values    typed registers, and their operators
+arrays    tensors and shared memory: loads, stores and atomics
+draft     the kernel in the making, and which of its values are in scope
+lines     the user's lines, and the Python that cannot mean in a kernel what it seems to
+carrier   the UOps in which either kind travels through tinygrad
+
+`bridge.kernels` makes a function of tensors of them.
+"""
