@@ -35,6 +35,7 @@ class Writer:
         self.declarations: dict[str, str] = {}
         self.terms: dict[Variable, Term] = {}
         self._computed: dict[str, str] = {}
+        self._has_selected = False
 
     def start_block(self, label: str) -> None:
         self.lines.append(f"{label}:")
@@ -106,6 +107,7 @@ class Writer:
     def choose(self, condition: Term, if_true: Term, if_false: Term) -> Term:
         varying = condition.varying or if_true.varying or if_false.varying
         floating = if_true.floating or if_false.floating
+        self._has_selected = True
         choices = ", ".join(self.typed(each, varying, floating) for each in (if_true, if_false))
         text = self.compute(f"select {self.typed(condition, condition.varying)}, {choices}")
         return Term(text, if_true.bits, varying, floating)
@@ -151,10 +153,23 @@ class Writer:
         text = self.compute(f"call {result} @llvm.{value.detail}.{suffix}({', '.join(arguments)})")
         return Term(text, value.bits, varying, floating)
 
+    def _fenced(self, source: Term) -> Term:
+        """Hides where a vector came from, before its lanes are moved.
+
+        For AVX-512, LLVM 22 turns `select(m, shuffle(select(m, a, b)), c)` into a shuffle of `a`.
+        """
+        if source.bits < 32 or not self._has_selected:
+            return source
+        kind = self.type_of(source.bits, True, True)
+        symbol = f"llvm.arithmetic.fence.v{self.lanes}f{source.bits}"
+        call = self.call_text(symbol, kind, [(kind, self.spell(source, True, True))])
+        return Term(self.compute(call), source.bits, True, True)
+
     def _permute(self, value: Value, operands: list[Term], varying: bool) -> Term:
         (source,) = operands
         if not varying:
             return source
+        source = self._fenced(source)
         kind = self.type_of(source.bits, True, source.floating)
         return source._replace(text=self.rearrange(kind, str(source.text), "poison", value.detail))
 
@@ -162,6 +177,7 @@ class Writer:
         source, lanes = operands
         if not source.varying:
             return source
+        source = self._fenced(source)
         # The host shuffles one of its own vectors in one instruction, and a wider one through
         # memory. So each such piece is shuffled, and a lane keeps the result of the one it names.
         low, high = (

@@ -8,7 +8,7 @@ from asmgen_targets.rdna.chips import MAX_LDS_BYTES, MAX_SGPRS, MAX_VGPRS, Chip
 
 DESCRIPTOR_BYTES = 64
 # The first bit of each word that holds several fields.
-_ENTRY_OFFSET, _RSRC1, _RSRC2, _PROPERTIES = 16 * 8, 48 * 8, 52 * 8, 56 * 8
+_RSRC3, _RSRC1, _RSRC2, _PROPERTIES = 44 * 8, 48 * 8, 52 * 8, 56 * 8
 _VGPR_COUNT_UNIT = 8
 
 
@@ -39,6 +39,8 @@ _FIELDS = {
     # Every wave gets all the SGPRs, so the descriptor does not count them.
     "next_free_sgpr": _Field(None, MAX_SGPRS),
     "reserve_vcc": _Field(None),
+    "reserve_xnack_mask": _Field(None, 0),
+    "inst_pref_size": _Field(_RSRC3 + 4, 255),
     "shared_vgpr_count": _Field(None, 0, generation=3),  # Only wave64 can share VGPRs.
     "float_round_mode_32": _Field(_RSRC1 + 12, 3),
     "float_round_mode_16_64": _Field(_RSRC1 + 14, 3),
@@ -79,7 +81,8 @@ class Descriptor:
             raise CompileError(f"{directive} is given twice")
         if name == "wavefront_size32" and value != 1:
             raise CompileError("asmgen assembles only for wave32")
-        self.values[name] = in_range(value, 0, field.largest, directive)
+        largest = 63 if (name, self.chip.generation) == ("inst_pref_size", 3) else field.largest
+        self.values[name] = in_range(value, 0, largest, directive)
 
     def finish(self) -> None:
         """Check the directives against each other."""
@@ -93,10 +96,10 @@ class Descriptor:
                 f".amdhsa_user_sgpr_count is less than the {needed} that are enabled"
             )
 
-    def pack(self, entry_offset: int) -> bytes:
-        """`entry_offset` is the distance from the descriptor to the first instruction."""
+    def pack(self) -> bytes:
+        """All but the distance to the first instruction, which depends on the file's layout."""
         units = -(-max(self.values["next_free_vgpr"], 1) // _VGPR_COUNT_UNIT)
-        bits = entry_offset << _ENTRY_OFFSET | units - 1 << _RSRC1
+        bits = units - 1 << _RSRC1
         for name, (bit, _, default, generation) in _FIELDS.items():
             if bit is not None and generation in (None, self.chip.generation):
                 bits |= self.values.get(name, default) << bit

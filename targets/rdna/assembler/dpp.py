@@ -1,11 +1,13 @@
-"""DPP16, with which a vector instruction takes its first source from another lane of its row of 16.
+"""DPP, with which a vector instruction takes its first source from another lane.
 
-The code 250 stands in the field of that source, and one more word follows the instruction:
+DPP16 works in rows of 16. The code 250 stands in the field of that source, and one more word
+follows the instruction:
 
   31      28 27       24   23     22     21     20        19      18 17 16      8 7     0
   | row_mask | bank_mask | abs1 | neg1 | abs0 | neg0 | bound_ctrl | fi | | control | vsrc0 |
 
-A long form keeps its own bits for neg and abs.
+A long form keeps its own bits for neg and abs. DPP8 has the code 233, or 234 with `fi`. Above vsrc0
+it has three bits for each lane of a group of 8, which say whom that lane reads.
 """
 
 import re
@@ -26,7 +28,7 @@ from asmgen_targets.rdna.assembler.operands import (
 from asmgen_targets.rdna.assembler.vector import LongVector, PackedVector, ShortVector
 from asmgen_targets.rdna.chips import Chip
 
-_DPP16 = 250
+_DPP16, _DPP8 = 250, 233
 # The code of each control, to which its number is added, and the least such number.
 _NUMBERED = {
     "row_shl": (0x100, 1),
@@ -36,7 +38,7 @@ _NUMBERED = {
     "row_xmask": (0x160, 0),
 }
 _MIRRORS = {"row_mirror": 0x140, "row_half_mirror": 0x141}
-CONTROLS = frozenset(("quad_perm", *_NUMBERED, *_MIRRORS))
+CONTROLS = frozenset(("quad_perm", "dpp8", *_NUMBERED, *_MIRRORS))
 # The lowest bit of each other field, its largest value, and its default.
 _OPTIONS = {
     "fi": (18, 1, 0),
@@ -64,20 +66,19 @@ class DPP:
         self.takes_scalars = chip.has_scalars_with_dpp and opcodes[0].format != "VOP3P"
 
     def encode(self, operands: Sequence[Operand], modifiers: Modifiers) -> bytes:
-        word = _control(modifiers) << 8
-        for name, (shift, largest, default) in _OPTIONS.items():
-            word |= in_range(modifiers.get(name, default), 0, largest, name) << shift
+        code, word = _dpp8(modifiers) if "dpp8" in modifiers else _dpp16(modifiers)
         others = {name: modifiers[name] for name in modifiers.keys() - CONTROLS - _OPTIONS.keys()}
         try:
-            return self._encode(self.forms[0], list(operands), others, word)
+            return self._encode(self.forms[0], list(operands), others, code, word)
         except CompileError:
-            return self._encode(self.forms[-1], list(operands), others, word)
+            return self._encode(self.forms[-1], list(operands), others, code, word)
 
     def _encode(
         self,
         form: ShortVector | LongVector,
         operands: list[Operand],
         modifiers: Modifiers,
+        source_code: int,
         word: int,
     ) -> bytes:
         expect_count(operands, form.count)
@@ -86,18 +87,40 @@ class DPP:
             operand = operands[form.first_source + index]
             plain = replace(operand, negated=False, absolute=False)
             if index == 0:
-                word |= vgpr(plain)
+                word |= vgpr(replace(plain, high=False)) | (plain.high and is_short) << 7
             elif operand.kind != VGPR and not self.takes_scalars:
                 raise CompileError(f"with DPP, it needs a VGPR in place of {operand.text}")
-            if is_short and (slot.is_float or self.is_select):
+            if is_short and source_code == _DPP16 and (slot.is_float or self.is_select):
                 word |= (operand.negated | operand.absolute << 1) << 20 + 2 * index
                 operands[form.first_source + index] = plain
         code, size = form.encode(operands, modifiers), 4 if is_short else 8
         if len(code) > size:
             raise CompileError("with DPP it has no room for a literal")
         # In both forms, the first source is the low 9 bits of the last word.
-        last = int.from_bytes(code[-4:], "little") & ~0x1FF | _DPP16
+        last = int.from_bytes(code[-4:], "little") & ~0x1FF | source_code
         return code[:-4] + (last | word << 32).to_bytes(8, "little")
+
+
+def _dpp8(modifiers: Modifiers) -> tuple[int, int]:
+    """The code that stands for the first source, and the word that follows."""
+    if others := modifiers.keys() & (CONTROLS | _OPTIONS.keys()) - {"dpp8", "fi"}:
+        raise CompileError(f"dpp8 cannot go with {min(others)}")
+    return _DPP8 + in_range(modifiers.get("fi", 0), 0, 1, "fi"), _lanes(modifiers, "dpp8", 3) << 8
+
+
+def _dpp16(modifiers: Modifiers) -> tuple[int, int]:
+    word = _control(modifiers) << 8
+    for name, (shift, largest, default) in _OPTIONS.items():
+        word |= in_range(modifiers.get(name, default), 0, largest, name) << shift
+    return _DPP16, word
+
+
+def _lanes(modifiers: Modifiers, name: str, bits: int) -> int:
+    """A lane of its group for each lane of a group."""
+    lanes, count = modifiers[name], 1 << bits
+    if not isinstance(lanes, tuple) or len(lanes) != count:
+        raise CompileError(f"{name} takes a list of {count} lanes")
+    return sum(in_range(lane, 0, count - 1, "a lane") << bits * at for at, lane in enumerate(lanes))
 
 
 def _control(modifiers: Modifiers) -> int:
@@ -111,6 +134,4 @@ def _control(modifiers: Modifiers) -> int:
         return code + in_range(value, least, 15, name)
     if name in _MIRRORS and flag(modifiers, name):
         return _MIRRORS[name]
-    if not isinstance(value, tuple) or len(value) != 4:
-        raise CompileError("quad_perm takes a list of 4 lanes")
-    return sum(in_range(lane, 0, 3, "a lane of a quad") << 2 * at for at, lane in enumerate(value))
+    return _lanes(modifiers, name, 2)

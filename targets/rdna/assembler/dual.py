@@ -70,23 +70,20 @@ def encode_pair(
     left, right = x.fields(x_operands, reads), y.fields(y_operands, reads)
     if left.result % 2 == right.result % 2:
         raise CompileError("one result of a pair must be an even VGPR, and the other an odd one")
-    # llvm-mc checks neither this nor the parity on RDNA3; Mesa's ACO does.
-    if x.generation == 4 and left.result in right.ports:
-        raise CompileError(f"the first of a pair writes v{left.result}, which the second reads")
     # RDNA4 takes the second source of two moves through the third port.
     if not (x.generation == 4 and x.name == y.name == "v_dual_mov_b32"):
-        _check_ports(left, right, x.generation)
+        _check_ports(left, right)
     word = 0b110010 << 26 | x.number << 22 | y.number << 17 | left.sources
     word |= left.result << 56 | right.result >> 1 << 49 | right.sources << 32
     code = word.to_bytes(8, "little")
     return code + trailing_literal(reads, most_scalars=2) if reads else code
 
 
-def _check_ports(left: _Fields, right: _Fields, generation: int) -> None:
+def _check_ports(left: _Fields, right: _Fields) -> None:
     for port, (a, b) in enumerate(zip(left.ports, right.ports, strict=True)):
         if a is None or b is None or (a - b) % 2:
             continue
-        if port == 2 or generation == 3:
+        if port == 2:
             raise CompileError(f"src{port} of a pair must be one even and one odd: v{a}, v{b}")
         if (a - b) % 4 == 0:
             raise CompileError(f"src{port} of a pair must be in different banks: v{a}, v{b}")

@@ -9,7 +9,8 @@ import struct
 from typing import NamedTuple
 
 from asmgen.layout import lay_out
-from asmgen_targets.rdna.assembler.descriptor import DESCRIPTOR_BYTES, Descriptor
+from asmgen_targets.rdna.assembler.descriptor import DESCRIPTOR_BYTES
+from asmgen_targets.rdna.assembler.header import CODE_OBJECT_VERSION
 from asmgen_targets.rdna.chips import Chip
 
 ENTRY_ALIGNMENT = 256
@@ -21,8 +22,10 @@ _SYMBOL = struct.Struct("<IBBHQQ")
 _DYNAMIC = struct.Struct("<12Q")
 _SEGMENT_COUNT = 4
 
-# 64 bits, little-endian, version 1, the AMDHSA ABI, and its version for code objects of version 5.
-_IDENTITY = b"\x7fELF\x02\x01\x01\x40\x03"
+# 64 bits, little-endian, version 1, and the AMDHSA ABI, whose own version follows.
+_IDENTITY = b"\x7fELF\x02\x01\x01\x40"
+# Where a descriptor has its distance to the first instruction.
+_ENTRY_OFFSET = 16
 _ET_DYN, _EM_AMDGPU, _NT_AMDGPU_METADATA = 3, 224, 32
 _PT_LOAD, _PT_DYNAMIC, _PT_NOTE, _PF_X, _PF_R = 1, 2, 4, 1, 4
 _SHT_PROGBITS, _SHT_SYMTAB, _SHT_STRTAB, _SHT_HASH = 1, 2, 3, 5
@@ -70,9 +73,10 @@ def code_object(
     chip: Chip,
     kernel: KernelSymbol,
     code: bytes,
-    descriptor: Descriptor,
-    metadata: bytes | None,
-    lines: bytes,
+    descriptor: bytes,
+    metadata: bytes | None = None,
+    lines: bytes = b"",
+    version: int = CODE_OBJECT_VERSION,
 ) -> bytes:
     """`lines` has the line of the text for each word of `code`, in 32 bits."""
     strings = f"\0{kernel.name}\0{kernel.name}.kd\0".encode()
@@ -97,14 +101,15 @@ def code_object(
     end += -end % 8
 
     entry = offsets[".text"] + kernel.offset
-    contents[".rodata"] = descriptor.pack(entry - offsets[".rodata"])
+    distance = (entry - offsets[".rodata"]).to_bytes(8, "little")
+    contents[".rodata"] = descriptor[:_ENTRY_OFFSET] + distance + descriptor[_ENTRY_OFFSET + 8 :]
     contents[".dynsym"] = contents[".symtab"] = _symbols(kernel, entry, offsets[".rodata"])
     contents[".dynamic"] = _DYNAMIC.pack(
         *(_DT_SYMTAB, offsets[".dynsym"], _DT_SYMENT, _SYMBOL.size, _DT_HASH, offsets[".hash"]),
         *(_DT_STRTAB, offsets[".dynstr"], _DT_STRSZ, len(strings), 0, 0),
     )
 
-    file = bytearray(_file_header(chip, end) + _segment_headers(offsets, contents))
+    file = bytearray(_file_header(chip, version, end) + _segment_headers(offsets, contents))
     for name, content in contents.items():
         file += bytes(offsets[name] - len(file)) + content
     return bytes(file.ljust(end, b"\0")) + _section_headers(offsets, contents)
@@ -123,9 +128,10 @@ def _symbols(kernel: KernelSymbol, entry: int, descriptor_address: int) -> bytes
     )
 
 
-def _file_header(chip: Chip, section_headers_offset: int) -> bytes:
+def _file_header(chip: Chip, version: int, section_headers_offset: int) -> bytes:
     return _FILE_HEADER.pack(
-        *(_IDENTITY, _ET_DYN, _EM_AMDGPU, 1, 0, _FILE_HEADER.size, section_headers_offset),
+        _IDENTITY + bytes([version - 2]),
+        *(_ET_DYN, _EM_AMDGPU, 1, 0, _FILE_HEADER.size, section_headers_offset),
         *(chip.elf_machine, _FILE_HEADER.size, _SEGMENT_HEADER.size, _SEGMENT_COUNT),
         *(_SECTION_HEADER.size, len(_INDEX), _INDEX[".shstrtab"]),
     )

@@ -32,6 +32,11 @@ _FORMATS: dict[str, Callable[[Opcode], Format]] = {
     "SMEM": ScalarLoad,
     "DS": SharedMemory,
 }
+_OTHER_KINDS: dict[str | tuple[str, ...], str] = {
+    "flat_": "use global_, ds_ or scratch_ instructions",
+    ("buffer_", "tbuffer_", "s_buffer_"): "use global_ or s_load_ instructions",
+    ("image_", "exp", "v_interp"): "it is for graphics",
+}
 
 
 @dataclass(slots=True)
@@ -67,6 +72,9 @@ class Encoder:
     def _prepare(self, mnemonic: str, has_dpp_control: bool = False) -> Format:
         opcodes = find_opcodes(self.chip, mnemonic)
         if not opcodes:
+            for prefix, reason in _OTHER_KINDS.items():
+                if mnemonic.startswith(prefix):
+                    raise CompileError(f"asmgen does not take {mnemonic}: {reason}")
             from difflib import get_close_matches
 
             similar = get_close_matches(mnemonic, mnemonics(self.chip), n=1, cutoff=0.8)

@@ -13,6 +13,7 @@ from asmgen_targets.rdna.assembler.operands import (
     OFF,
     Modifiers,
     Operand,
+    constant,
     expect_count,
     expect_modifiers,
     flag,
@@ -21,6 +22,7 @@ from asmgen_targets.rdna.assembler.operands import (
     sgpr,
     vgpr,
 )
+from asmgen_targets.rdna.assembler.swizzle import swizzle_pattern
 
 _SCOPES = {f"SCOPE_{name}": n for n, name in enumerate(("CU", "SE", "DEV", "SYS"))}
 # RDNA4's temporal hints, which say how long the caches should keep a line.
@@ -64,6 +66,8 @@ class ScalarLoad:
         self.allowed = ("offset", "th", "scope") if self.is_rdna4 else ("offset", "glc", "dlc")
 
     def encode(self, operands: Sequence[Operand], modifiers: Modifiers) -> bytes:
+        if len(operands) == 2:
+            operands = [*operands, constant(0)]
         expect_count(operands, 3)
         expect_modifiers(modifiers, self.allowed)
         data, base = sgpr(operands[0], self.dwords), sgpr(operands[1], 2)
@@ -99,6 +103,7 @@ class SharedMemory:
         slots = opcode.slots
         self.places = [(slots[name].dwords, shift) for name, shift in self._SHIFTS if name in slots]
         self.offsets = ("offset0", "offset1") if "2addr" in opcode.name else ("offset",)
+        self.is_swizzle = opcode.name == "ds_swizzle_b32"
         self.largest_offset = 0xFF if "2addr" in opcode.name else 0xFFFF
 
     def encode(self, operands: Sequence[Operand], modifiers: Modifiers) -> bytes:
@@ -107,7 +112,9 @@ class SharedMemory:
         word = self.word
         for operand, (dwords, shift) in zip(operands, self.places, strict=True):
             word |= vgpr(operand, dwords) << shift
-        for name, value in modifiers.items():
+        for name, given in modifiers.items():
+            is_pattern = self.is_swizzle and isinstance(given, Operand)
+            value = swizzle_pattern(given) if is_pattern else given
             word |= in_range(value, 0, self.largest_offset, name) << (8 if name == "offset1" else 0)
         return word.to_bytes(8, "little")
 

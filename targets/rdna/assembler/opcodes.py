@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
 
+from asmgen_targets.rdna.assembler.aliases import spellings
 from asmgen_targets.rdna.assembler.operands import CONSTANT, INLINE, SGPR, VGPR, Slot
 from asmgen_targets.rdna.chips import Chip
 
@@ -25,17 +26,12 @@ _FORMATS = {
 _LEFT_OUT = re.compile(
     r"^buffer_(?!gl[01]_inv)|_lds_|_gws_|_gs_reg|_bvh_stack|ordered_count|_block$|_atc_probe"
     r"|prefetch_(data|inst)|^s_buffer_|subvector|alloc_vgpr|barrier_(init|join|leave|state)"
-    r"|^v_swmmac|^v_movrel|^v_(swap|mov)_b16|^v_cvt_sr_|^s_version|^s_rfe|ordered_ps"
+    r"|^v_swmmac|^v_movrel|^v_cvt_sr_|^s_version|^s_rfe|ordered_ps"
     r"|^v_dual_dot2acc_f32_bf16|^ds_bpermute_fi"
 )
 _SUFFIXED = re.compile(r"(v_.*?)(_e32|_e64|_dpp|_e64_dpp)")
 _READS_OTHER_LANES = re.compile("permlane|readlane|wmma")
 _SCALAR_FLOAT = re.compile(r"s_.*_f(16|32)")
-# RDNA4 put `co` or `num` into these names, and LLVM still takes the old ones.
-_RENAMED = re.compile(
-    r"(s_(?:add|sub|addk)|v_mad)_co(_[iu]32|_[iu]64_[iu]32)|(?!v_dual)(.*)_num((?:_rtn)?_f\d+)"
-)
-_OTHER_OLD_NAMES = {"s_addc_u32": "s_add_co_ci_u32", "s_subb_u32": "s_sub_co_ci_u32"}
 _FIELD_NAMES = {
     "vsrc0": "src0",
     "vsrc1": "src1",
@@ -90,10 +86,6 @@ def _members(generation: int) -> dict[str, list[Enum]]:
     if generation == 4:
         # RDNA4 has a wait for each counter in place of the first. LLVM 19 lacks the second.
         del members["s_waitcnt"], members["v_dual_dot2acc_f32_f16"]
-        renamed = (_RENAMED.fullmatch(name) for name in members if "_co" in name or "_num" in name)
-        old_names = {"".join(filter(None, new.groups())): new[0] for new in renamed if new}
-        old_names |= {**_OTHER_OLD_NAMES, "s_waitcnt_depctr": "s_wait_alu"}
-        members |= {old: members[new] for old, new in old_names.items()}
     return members
 
 
@@ -109,7 +101,9 @@ def find_opcodes(chip: Chip, mnemonic: str) -> list[Opcode]:
     """The encodings that `mnemonic` can mean, the shortest first. A suffix picks one."""
     suffixed = _SUFFIXED.fullmatch(mnemonic)
     name, suffix = suffixed.groups() if suffixed else (mnemonic, "")
-    members = _members(chip.generation).get(name, []) if _is_offered(chip, name) else []
+    known = _members(chip.generation)
+    name = next((each for each in spellings(name, chip.generation) if each in known), "")
+    members = known[name] if name and _is_offered(chip, name) else []
     opcodes = [_describe(member, chip.generation) for member in members]
     if name == "v_readfirstlane_b32":
         del opcodes[1:]  # LLVM has no VOP3 form of it.

@@ -39,6 +39,7 @@ class Operand:
     value: Any = None  # A constant's int or float, or the (name, arguments) pairs of FIELDS.
     negated: bool = False
     absolute: bool = False
+    high: bool = False  # The upper half of a VGPR, as in `v1.h`.
 
 
 # What follows the operands: `glc` has the value None, `offset:4` an int, `op_sel:[0,1]` a tuple,
@@ -102,6 +103,8 @@ def flag(modifiers: Modifiers, name: str) -> bool:
 
 
 def in_range(value: object, low: int, high: int, what: str) -> int:
+    if isinstance(value, str):
+        raise CompileError(f"{value} is no symbol that an earlier line sets")
     if not isinstance(value, int) or not low <= value <= high:
         raise CompileError(f"{what} must be a whole number from {low} to {high}")
     return value
@@ -118,7 +121,7 @@ def vgpr(operand: Operand, dwords: int = 1) -> int:
     """The number of a plain VGPR, for a field of 8 bits."""
     if operand.kind != VGPR or operand.dwords != dwords:
         raise _misfit(operand, VGPR, dwords)
-    if operand.negated or operand.absolute:
+    if operand.negated or operand.absolute or operand.high:
         raise _no_modifiers(operand)
     return operand.code - FIRST_VGPR
 
@@ -128,7 +131,7 @@ def sgpr(operand: Operand, dwords: int = 1) -> int:
     fits = operand.dwords == dwords or (operand.code == NULL and dwords <= 2)
     if operand.kind != SGPR or not fits:
         raise _misfit(operand, SGPR, dwords)
-    if operand.negated or operand.absolute:
+    if operand.negated or operand.absolute or operand.high:
         raise _no_modifiers(operand)
     return operand.code
 
@@ -140,7 +143,7 @@ Read = tuple[int, int, int | None]
 def source(operand: Operand, slot: Slot, reads: list[Read], modifiable: bool = False) -> int:
     """The code of a source. A scalar register or a literal is also added to `reads`."""
     kind = operand.kind
-    if (operand.negated or operand.absolute) and not modifiable:
+    if ((operand.negated or operand.absolute) and not modifiable) or operand.high:
         raise _no_modifiers(operand)
     if kind == CONSTANT:
         # repr tells 0.0 from -0.0 and from 0, which the cache would take for one.
@@ -185,11 +188,15 @@ def trailing_literal(reads: list[Read], most_scalars: int) -> bytes:
 
 def _misfit(operand: Operand, kinds: int, dwords: int) -> CompileError:
     wanted = " or ".join(name for kind, name in _KIND_NAMES.items() if kind & kinds)
-    return CompileError(f"in place of {operand.text} it needs {wanted}, {32 * dwords} bits wide")
+    note = ", and no earlier line sets a symbol of that name" * (operand.kind == LABEL)
+    return CompileError(
+        f"in place of {operand.text} it needs {wanted}, {32 * dwords} bits wide{note}"
+    )
 
 
 def _no_modifiers(operand: Operand) -> CompileError:
-    return CompileError(f"{operand.text} cannot take neg or abs in this place and encoding")
+    what = "be a half" if operand.high else "take neg or abs"
+    return CompileError(f"{operand.text} cannot {what} in this place and encoding")
 
 
 # The floats that have the codes from 240 up.

@@ -167,14 +167,18 @@ class ScalarImmediate:
 
     def _named_fields(self, operand: Operand, fields: _Fields) -> int:
         values = {}
-        for name, arguments in operand.value:
+        for spelling, arguments in operand.value:
+            name = spelling.removesuffix("_sat")
             if name not in fields or name in values or len(arguments) != 1:
                 raise CompileError(f"its fields are {', '.join(fields)}: each once, with one value")
             if fields is _DELAYS:
                 names = _DELAY_SKIPS if name == "instskip" else _DELAY_CAUSES
                 values[name] = _look_up(arguments[0], {key: n for n, key in enumerate(names)})
             else:
-                values[name] = in_range(arguments[0], 0, (1 << fields[name][1]) - 1, name)
+                count, largest = arguments[0], (1 << fields[name][1]) - 1
+                if name != spelling and isinstance(count, int):
+                    count = min(count, largest)
+                values[name] = in_range(count, 0, largest, name)
         # A counter that is not named is at its top, and so is not waited for.
         return sum(
             values.get(name, 0 if fields is _DELAYS else (1 << width) - 1) << shift

@@ -135,6 +135,8 @@ class ShortVector:
                 raise CompileError(
                     f"a 16-bit _e32 form reaches only v0 to v127, not {rest[position].text}"
                 )
+            if (half := rest[position]).high:
+                rest[position] = replace(half, code=half.code + 128, high=False)
         if result := self.result:
             encode_result = vgpr if result.kinds == VGPR else sgpr
             word |= encode_result(rest.pop(0), result.dwords) << 17
@@ -170,6 +172,14 @@ class LongVector:
             for slot, shift in zip(self.sources, _SOURCE_SHIFTS, strict=False)
         ]
         self.allowed = self._allowed_modifiers(opcode)
+        # The bit of op_sel for each operand that can be written as `v1.h`, by its position.
+        slots = {self.first_source + at: (at, slot) for at, slot in enumerate(self.sources)}
+        slots |= {0: (3, self.result)} if self.result else {}
+        self.halves = {
+            position: bit
+            for position, (bit, slot) in slots.items()
+            if opcode.format == "VOP3" and (_is_half(slot) or name.endswith("class_f16"))
+        }
 
     def _is_modifiable(self, name: str, slot: Slot) -> bool:
         return slot.is_float or (name.startswith("v_cndmask") and slot.kinds != SGPR)
@@ -195,9 +205,10 @@ class LongVector:
     def encode(self, operands: Sequence[Operand], modifiers: Modifiers) -> bytes:
         if len(operands) != self.count:
             expect_count(operands, self.count)
+        operands, high_bits = self._take_halves(operands) if self.halves else (operands, 0)
         if modifiers:
-            expect_modifiers(modifiers, self.allowed)
-        word = self.word | self._modifier_bits(modifiers)
+            expect_modifiers(modifiers, [*self.allowed, "op_sel"] if high_bits else self.allowed)
+        word = self.word | self._modifier_bits(modifiers) | high_bits << _OP_SEL
         if result := self.result:
             word |= (vgpr if result.kinds == VGPR else sgpr)(operands[0], result.dwords)
             if result.kinds == SGPR and operands[0].code >= EXEC_LO and self.is_scalar_math:
@@ -216,6 +227,13 @@ class LongVector:
                 word |= 1 << _ABS + index
         code = word.to_bytes(8, "little")
         return code + trailing_literal(reads, self.most_scalars) if reads else code
+
+    def _take_halves(self, operands: Sequence[Operand]) -> tuple[list[Operand], int]:
+        whole, bits = list(operands), 0
+        for position, bit in self.halves.items():
+            if whole[position].high:
+                whole[position], bits = replace(whole[position], high=False), bits | 1 << bit
+        return whole, bits
 
     def _modifier_bits(self, modifiers: Modifiers) -> int:
         if not modifiers:
@@ -309,6 +327,6 @@ def _bit_list(modifiers: Modifiers, name: str, count: int, default: int) -> int:
     if name not in modifiers:
         return default
     bits = modifiers[name]
-    if not isinstance(bits, tuple) or len(bits) != count or not set(bits) <= {0, 1}:
+    if not isinstance(bits, tuple) or len(bits) > count or not set(bits) <= {0, 1}:
         raise CompileError(f"{name} takes a list of {count} zeros and ones")
     return sum(bit << index for index, bit in enumerate(bits))

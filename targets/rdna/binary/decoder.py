@@ -1,15 +1,15 @@
 """Decodes the compute instructions of RDNA3, 3.5 and 4, for waves of 32 lanes.
 
 An instruction that is well formed but breaks a rule, say with a misaligned pair of SGPRs, is
-decoded as it stands: judging it is the checker's job. Image, buffer, export, interpolation and
-DPP8 instructions are refused.
+decoded as it stands: judging it is the checker's job. Image, buffer, export and interpolation
+instructions are refused.
 """
 
 import functools
 from dataclasses import replace
 
 from asmgen.errors import CompileError
-from asmgen_targets.rdna.binary.dpp import DPP
+from asmgen_targets.rdna.binary.dpp import DPP, DPP_CODES
 from asmgen_targets.rdna.binary.forms import FORMS, Fields
 from asmgen_targets.rdna.binary.implicit import implicit_operands
 from asmgen_targets.rdna.binary.instruction import (
@@ -19,7 +19,6 @@ from asmgen_targets.rdna.binary.instruction import (
     Instruction,
 )
 from asmgen_targets.rdna.binary.operand import (
-    DPP16_CODE,
     FIRST_VGPR_CODE,
     EncodingError,
     Kind,
@@ -81,7 +80,7 @@ def _decode(bits: int, generation: int, address: int) -> Instruction:
     next_word = bits >> 8 * layout.size & 0xFFFFFFFF
     if layout.encoding is not Encoding.VOPD:
         fields = Fields(layout, _opcode(layout, values["op"]), values, next_word)
-        has_dpp = layout.encoding in VECTOR_ALU and values["src0"] == DPP16_CODE
+        has_dpp = layout.encoding in VECTOR_ALU and values["src0"] in DPP_CODES
         return (_build_with_dpp if has_dpp and fields.present("src0") else _build)(fields, address)
 
     # Y's destination is stored without its lowest bit, which is the opposite of X's.
@@ -145,8 +144,9 @@ def _build(fields: Fields, address: int) -> Instruction:
 def _build_with_dpp(fields: Fields, address: int) -> Instruction:
     """The next word has the first source's VGPR, and for a short form the bits of neg and abs."""
     word, encoding = fields.next_word, fields.format.encoding
+    dpp = DPP.unpack(fields.values["src0"], word)
     fields.values["src0"] = FIRST_VGPR_CODE + (word & 0xFF)
-    plain, dpp = _build(fields, address), DPP.unpack(word)
+    plain = _build(fields, address)
     if dpp.is_reserved:
         raise EncodingError(f"the DPP control {dpp.control:#x} is reserved")
     if fields.has_literal:
@@ -154,6 +154,7 @@ def _build_with_dpp(fields: Fields, address: int) -> Instruction:
     sources, suffix = [replace(plain.sources[0], dpp=dpp), *plain.sources[1:]], "_e64_dpp"
     if encoding in SHORT_VECTOR_ALU:
         suffix = "" if encoding is Encoding.VOPC else "_dpp"
+    if encoding in SHORT_VECTOR_ALU and not dpp.is_dpp8:
         sources[:2] = [
             replace(source, neg=bool(word >> bit & 1), abs=bool(word >> bit & 2))
             for source, bit in zip(sources, (20, 22), strict=False)

@@ -10,10 +10,9 @@ from asmgen_targets.rdna.binary.dpp import DPP
 
 # The numbers of the special registers, which follow s0 to s105.
 VCC_LO, VCC_HI, TTMP0, NULL, M0, EXEC_LO, EXEC_HI = 106, 107, 108, 124, 125, 126, 127
-DPP16_CODE, SCC_CODE, LITERAL_CODE, FIRST_VGPR_CODE = 250, 253, 255, 256
+SCC_CODE, LITERAL_CODE, FIRST_VGPR_CODE = 253, 255, 256
 
 _ZERO_CODE, _LAST_POSITIVE_CODE, _LAST_NEGATIVE_CODE = 128, 192, 208
-_DPP8_CODES = (233, 234)
 _FLOATS = dict(enumerate((0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 4.0, -4.0, 0.5 / math.pi), 240))
 # The chip's 1/(2 pi) is one unit in the last place below the nearest double.
 _INVERSE_TWO_PI_CODE, _INVERSE_TWO_PI_F64 = 248, 0x3FC45F306DC9C882
@@ -123,8 +122,6 @@ def operand_for(code: int, type_name: str, bits: int) -> Operand:
     if code in _FLOATS:
         value = _inline_float(code, type_name, width) % 2**width
         return Operand(Kind.INLINE, code, type_name, bits, value)
-    if code in _DPP8_CODES:
-        raise EncodingError("DPP8 is not supported")
     raise EncodingError(f"operand code {code} is reserved or not supported")
 
 

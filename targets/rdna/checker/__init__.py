@@ -4,7 +4,7 @@ A kernel that breaks one of them assembles, and may run well on an emulator, but
 or hangs on a chip. The checker sees only the bytes and shares no logic with the code generator, so
 it can judge LLVM's kernels as well as ours. docs/rdna-rules.md lists the rules and their sources.
 
-Where the sources disagree, it is stricter than LLVM in the four cases that
+Where the sources disagree, it makes a report that is not certain in the four cases that
 tests/rdna/checker/test_llvm.py explains, and takes the more lenient side in these:
 
 - What ends `sgpr-reuse`. ISA4 names only `s_wait_alu`. As in LLVM, scalar loads and SALU reads

@@ -7,8 +7,8 @@ paths to it, round loops too. States are immutable, so neighbours share them.
 
 import heapq
 from collections import deque
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
 
 from asmgen.errors import CompileError
 from asmgen_targets.rdna.binary import CodeObject, Instruction
@@ -106,18 +106,41 @@ class Kernel:
         return [before[index] for index in range(len(self.steps))]
 
 
-def find_cause(
-    step: Step, is_cause: Callable[[Step], object], holds_after: Callable[[Step], object]
-) -> Instruction | None:
-    """The nearest cause before `step`, on a path along which the danger holds throughout."""
+class Cause(NamedTuple):
+    instruction: Instruction | None
+    is_certain: bool
+
+
+_Test = Callable[[Step], object]
+
+
+def find_cause(step: Step, is_cause: _Test, holds_after: _Test) -> Cause:
+    """The nearest cause before `step`, on a path along which the danger holds throughout.
+
+    Two branches on one condition allow only two of their four paths, and we do not know conditions.
+    So the danger is certain only if no path is free of it, or one with it takes no such branch.
+    """
+    region = list(_walk_back(step, lambda each: holds_after(each) and not is_cause(each)))
+    causes = [each for each in region if holds_after(each) and is_cause(each)]
+    has_clean_path = not all(map(holds_after, region))
+    straight = _walk_back(step, lambda each: holds_after(each) and not _skips_ahead(each))
+    is_certain = not has_clean_path or not set(causes).isdisjoint(straight)
+    return Cause(causes[0].instruction if causes else None, is_certain)
+
+
+def _skips_ahead(step: Step) -> bool:
+    """Whether it is a scalar condition's branch, and not the one that repeats a loop."""
+    branch = step.instruction
+    is_scalar = branch.mnemonic.startswith(("s_cbranch_scc", "s_cbranch_vcc"))
+    return is_scalar and (branch.target or 0) > branch.address
+
+
+def _walk_back(step: Step, passes: _Test) -> Iterator[Step]:
+    """The steps before `step`, the nearest first, up to and with those that it cannot pass."""
     seen = set(step.predecessors)
     unvisited = deque(step.predecessors)
     while unvisited:
-        earlier = unvisited.popleft()
-        if not holds_after(earlier):
-            continue
-        if is_cause(earlier):
-            return earlier.instruction
-        unvisited.extend(each for each in earlier.predecessors if each not in seen)
-        seen.update(earlier.predecessors)
-    return None
+        yield (earlier := unvisited.popleft())
+        if passes(earlier):
+            unvisited.extend(each for each in earlier.predecessors if each not in seen)
+            seen.update(earlier.predecessors)

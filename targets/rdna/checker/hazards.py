@@ -62,7 +62,17 @@ def check_trans_use(kernel: Kernel) -> Iterator[Report]:
                 f"{names(cause.writes & step.reads & VGPRS)} is read too soon after a "
                 "transcendental wrote it; put s_waitcnt_depctr 0xfff first"
             )
-            yield fault(Rule.TRANS_USE, step.instruction, message, cause.instruction)
+            is_certain = not all(_reads_other_half(step, each) for each in causes)
+            yield fault(Rule.TRANS_USE, step.instruction, message, cause.instruction, is_certain)
+
+
+def _reads_other_half(step: Step, cause: Step) -> bool:
+    """LLVM tracks the halves of a VGPR apart, and Mesa does not."""
+    written = cause.instruction.destinations[0]
+    reads = (each for each in step.instruction.reads if register_set([each]) & cause.writes)
+    return written.bits == 16 and all(
+        each.bits == 16 and each.high != written.high for each in reads
+    )
 
 
 class _Scalars(NamedTuple):
@@ -115,7 +125,7 @@ def check_sgpr_reuse(kernel: Kernel) -> Iterator[Report]:
             f"{names(register)} was rewritten after a VALU instruction read its pair; "
             f"put s_wait_alu {wait:#x} first"
         )
-        return fault(Rule.SGPR_REUSE, step.instruction, message, cause)
+        return fault(Rule.SGPR_REUSE, step.instruction, message, *cause)
 
     for step, state in zip(kernel.steps, states, strict=True):
         if (step.is_valu or step.is_salu) and (stale := step.reads & state.from_salu):

@@ -24,8 +24,9 @@ def check_descriptor(kernel: Kernel) -> Iterator[Report]:
     enabled, count = sum(map(len, user_values.values())), descriptor.user_sgpr_count
     initial = count + len(descriptor.system_sgprs(kernel.chip.generation))
 
-    def report(message: str, rule: Rule = Rule.DESCRIPTOR) -> Report:
-        return Report(rule, code_object.descriptor_address, f"in the descriptor, {message}")
+    def report(message: str, rule: Rule = Rule.DESCRIPTOR, is_certain: bool = True) -> Report:
+        address = code_object.descriptor_address
+        return Report(rule, address, f"in the descriptor, {message}", is_certain=is_certain)
 
     if not descriptor.wave32:
         yield report("wavefront_size32 is not set")
@@ -47,7 +48,7 @@ def check_descriptor(kernel: Kernel) -> Iterator[Report]:
         yield report(f"the user SGPRs exceed {_INITIAL_SGPRS}", Rule.USER_SGPRS)
     if kernel.chip.has_user_sgpr_fault and initial < _INITIAL_SGPRS:
         need = f"the user and system SGPRs number {initial}, and this chip needs {_INITIAL_SGPRS}"
-        yield report(need, Rule.USER_SGPRS)
+        yield report(need, Rule.USER_SGPRS, is_certain=False)  # tinygrad's own kernels have fewer.
     if (size := descriptor.lds_bytes) > MAX_LDS_BYTES:
         yield report(f"the LDS is {size} bytes, and the limit is {MAX_LDS_BYTES}", Rule.LDS_SIZE)
     if code_object.entry % _ENTRY_ALIGNMENT:
@@ -59,7 +60,8 @@ def check_control_flow(kernel: Kernel) -> Iterator[Report]:
     for step in kernel.steps:
         instruction = step.instruction
         if instruction.mnemonic == "s_setpc_b64" and instruction.target is None:
-            yield fault(Rule.UNCHECKED, instruction, "the checker cannot tell where this goes")
+            message = "the checker cannot tell where this goes"
+            yield fault(Rule.UNCHECKED, instruction, message, is_certain=False)
         for address in next_addresses(instruction):
             if address in kernel.instructions:
                 continue
@@ -73,7 +75,7 @@ def check_control_flow(kernel: Kernel) -> Iterator[Report]:
     end = kernel.code_object.entry + len(kernel.code_object.code)
     if (padding := end - last.address - last.size) < _PADDING_BYTES:
         message = f"{padding} bytes follow the code, and the chip prefetches {_PADDING_BYTES}"
-        yield fault(Rule.PADDING, last, message)
+        yield fault(Rule.PADDING, last, message, is_certain=False)
 
 
 def _clause_type(instruction: Instruction) -> str | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from asmgen_targets.rdna.binary import Encoding, Instruction, Kind, Operand
 from asmgen_targets.rdna.binary.operand import EXEC, EXEC_LO, M0, NULL, TTMP0, VCC_LO
 from asmgen_targets.rdna.checker.flow import Kernel, Step
-from asmgen_targets.rdna.checker.registers import names, register_set
+from asmgen_targets.rdna.checker.registers import names, needed_reads, register_set
 from asmgen_targets.rdna.checker.report import Report, Rule, fault
 
 MATRIX_PREFIXES = ("v_wmma_", "v_swmmac_")
@@ -45,6 +45,8 @@ _SOURCE_KINDS = {
 }
 _RESTRICTED = tuple(_SOURCE_KINDS)
 _BANKS = 4
+# For these the checker assumes the worst of values that it does not know.
+_ASSUMED = (Rule.UNCHECKED, Rule.SCRATCH_SWIZZLE)
 # Nor can an instruction with an operand of 64 bits or more.
 _WITHOUT_DPP = re.compile(r".*lane|v_(swap|s_|pk_(?!fmac)|dot[48]_[iu]|mul_(lo|hi)_.32$)")
 
@@ -60,14 +62,15 @@ def check_operands(kernel: Kernel) -> Iterator[Report]:
         problems = list(_register_problems(instruction, vgprs))
         if step.is_valu:
             problems += _source_problems(instruction)
-            problems += _overlap_problems(step, kernel)
+            yield from _check_overlap(step, kernel)
             if instruction.dpp:
                 problems += _dpp_problems(instruction, kernel)
         elif not step.is_salu:
             problems += _memory_problems(instruction, kernel)
         if instruction.mnemonic.startswith(_UNCHECKED) or instruction.modifiers.get("gds"):
             problems.append((Rule.UNCHECKED, "the checker cannot follow this instruction"))
-        yield from (fault(rule, instruction, message) for rule, message in problems)
+        for rule, message in problems:
+            yield fault(rule, instruction, message, is_certain=rule not in _ASSUMED)
 
 
 def _register_problems(instruction: Instruction, vgprs: int) -> _Problems:
@@ -119,18 +122,21 @@ def _dpp_problems(instruction: Instruction, kernel: Kernel) -> _Problems:
             yield Rule.DPP, f"with DPP, this chip needs a VGPR in place of {source}"
 
 
-def _overlap_problems(step: Step, kernel: Kernel) -> _Problems:
+def _check_overlap(step: Step, kernel: Kernel) -> Iterator[Report]:
     """Instructions that write part of their result before they have read all their sources."""
     instruction = step.instruction
     if instruction.mnemonic in _WIDE_MADS and kernel.chip.has_wide_mad_fault:
         if shared := register_set(instruction.destinations[:1]) & step.reads:
-            yield Rule.MAD_OVERLAP, f"the result shares {names(shared)} with a source"
+            message = f"the result shares {names(shared)} with a source"
+            is_certain = bool(shared & needed_reads(instruction))
+            yield fault(Rule.MAD_OVERLAP, instruction, message, is_certain=is_certain)
     elif instruction.mnemonic.startswith(MATRIX_PREFIXES):
         a, b, c = (register_set([source]) for source in instruction.sources)
         if step.writes & (a | b):
-            yield Rule.WMMA_OVERLAP, "the result overlaps A or B"
+            yield fault(Rule.WMMA_OVERLAP, instruction, "the result overlaps A or B")
         elif step.writes & c and step.writes != c:
-            yield Rule.WMMA_OVERLAP, "the result overlaps the third source without being it"
+            message = "the result overlaps the third source without being it"
+            yield fault(Rule.WMMA_OVERLAP, instruction, message)
 
 
 def _memory_problems(instruction: Instruction, kernel: Kernel) -> _Problems:
@@ -188,7 +194,7 @@ def check_dual_issue(kernel: Kernel) -> Iterator[Report]:
         x, y = step.instruction.halves
         if is_rdna4 and register_set(x.destinations) & register_set(y.reads):
             message = f"X writes {x.destinations[0]}, which Y reads"
-            yield fault(Rule.VOPD_OVERWRITE, step.instruction, message)
+            yield fault(Rule.VOPD_OVERWRITE, step.instruction, message, is_certain=False)
         if is_rdna4 and x.mnemonic == y.mnemonic == "v_dual_mov_b32":
             continue  # Y then reads through the third port.
         x_ports, y_ports = _ports(x), _ports(y)
@@ -202,4 +208,5 @@ def check_dual_issue(kernel: Kernel) -> Iterator[Report]:
             elif distance % _BANKS == 0 and not (is_rdna4 and distance == 0):
                 yield fault(Rule.VOPD_BANKS, step.instruction, f"{pair} are in the same bank")
             elif distance % 2 == 0 and not is_rdna4:
-                yield fault(Rule.VOPD_PARITY, step.instruction, f"{pair} have the same parity")
+                message = f"{pair} have the same parity"
+                yield fault(Rule.VOPD_PARITY, step.instruction, message, is_certain=False)

@@ -1,8 +1,10 @@
 """Sets of registers, as integers with one bit for each operand code."""
 
+import re
 from collections.abc import Iterable
+from dataclasses import replace
 
-from asmgen_targets.rdna.binary import Kind, Operand
+from asmgen_targets.rdna.binary import Instruction, Kind, Operand
 from asmgen_targets.rdna.binary.operand import FIRST_VGPR_CODE, NULL, SCC_CODE, VCC_LO, operand_for
 
 SGPRS = (1 << NULL) - 1  # With VCC and the TTMPs, but not M0 or EXEC.
@@ -20,6 +22,17 @@ def register_set(operands: Iterable[Operand]) -> int:
         elif operand.kind is Kind.SCC:
             found |= 1 << SCC_CODE
     return found
+
+
+def needed_reads(instruction: Instruction) -> int:
+    """What it reads, less what may well not matter.
+
+    LLVM computes a 32-bit a * b + c with a wide multiply-add, and leaves the top of c undefined.
+    """
+    operands = list(instruction.reads)
+    if re.match("v_mad(_co)?_[iu]64_", instruction.mnemonic):
+        operands[2] = replace(operands[2], bits=32)
+    return register_set(operands)
 
 
 def lowest(registers: int) -> int:

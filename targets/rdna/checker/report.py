@@ -47,13 +47,17 @@ class Rule(enum.StrEnum):
 
 @dataclass(frozen=True)
 class Report:
-    """One broken rule: the instruction at fault, if any, and the one that it collides with."""
+    """One broken rule: the instruction at fault, if any, and the one that it collides with.
+
+    It is not certain if it needs a path that no run may take, or if the sources disagree.
+    """
 
     rule: Rule
     address: int
     message: str
     instruction: Instruction | None = None
     cause: Instruction | None = None
+    is_certain: bool = True
 
     def __str__(self) -> str:
         lines = [f"{self.rule} at {self.address:#x}: {self.message}"]
@@ -64,6 +68,10 @@ class Report:
 
 
 def fault(
-    rule: Rule, instruction: Instruction, message: str, cause: Instruction | None = None
+    rule: Rule,
+    instruction: Instruction,
+    message: str,
+    cause: Instruction | None = None,
+    is_certain: bool = True,
 ) -> Report:
-    return Report(rule, instruction.address, message, instruction, cause)
+    return Report(rule, instruction.address, message, instruction, cause, is_certain)

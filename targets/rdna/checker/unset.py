@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from asmgen_targets.rdna.binary.operand import EXEC_LO, FIRST_VGPR_CODE, TTMP0
 from asmgen_targets.rdna.checker.flow import Kernel, Step
-from asmgen_targets.rdna.checker.registers import VGPRS, names
+from asmgen_targets.rdna.checker.registers import VGPRS, names, needed_reads
 from asmgen_targets.rdna.checker.report import Report, Rule, fault
 
 # RDNA4 puts the index of the block in x, y and z in these.
@@ -45,6 +45,8 @@ def check_reads(kernel: Kernel) -> Iterator[Report]:
     on_every_path = kernel.solve(start, _write, operator.and_, cross)
     for step, registers in zip(kernel.steps, on_every_path, strict=True):
         if garbage := step.reads & ~registers:
-            paths = "every path" if garbage & on_some_path[step.index] == 0 else "some path"
+            never_set = garbage & ~on_some_path[step.index]
+            paths = "every path" if never_set == garbage else "some path"
             message = f"garbage is in {names(garbage)} on {paths} to here"
-            yield fault(Rule.UNSET_REGISTER, step.instruction, message)
+            is_certain = bool(never_set & needed_reads(step.instruction))
+            yield fault(Rule.UNSET_REGISTER, step.instruction, message, is_certain=is_certain)

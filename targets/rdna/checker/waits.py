@@ -145,7 +145,7 @@ def check_waits(kernel: Kernel) -> Iterator[Report]:
             lambda each: advance(states[each.index], each).everything & member,
         )
         message = f"{problem}; wait for {counter} <= {count} first"
-        return fault(rule, step.instruction, message, cause)
+        return fault(rule, step.instruction, message, *cause)
 
     for step, state in zip(kernel.steps, states, strict=True):
         instruction = step.instruction
@@ -207,7 +207,8 @@ def check_split_barriers(kernel: Kernel) -> Iterator[Report]:
     for step, state in zip(kernel.steps, kernel.solve(clear, advance, operator.or_), strict=True):
         mnemonic = step.instruction.mnemonic
         if mnemonic == "s_barrier_wait" and state & clear:
-            yield fault(Rule.BARRIER_PAIR, step.instruction, "no s_barrier_signal comes before it")
+            message = "no s_barrier_signal comes before it"
+            yield fault(Rule.BARRIER_PAIR, step.instruction, message, is_certain=state == clear)
         elif state & signalled and mnemonic.startswith(("s_barrier_signal", "s_endpgm")):
             message = "an earlier s_barrier_signal has had no s_barrier_wait"
-            yield fault(Rule.BARRIER_PAIR, step.instruction, message)
+            yield fault(Rule.BARRIER_PAIR, step.instruction, message, is_certain=state == signalled)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from tinygrad import dtypes
 from tinygrad.codegen.opt import tc
 from tinygrad.helpers import Target
+from tinygrad.uop.ops import UOp
 
 from asmgen.frontend.renderer import AssemblyRenderer
 from asmgen.frontend.schedule.facts import ChipFacts
@@ -16,6 +17,7 @@ from asmgen_targets.rdna.runtime.compiler import CodeObjectCompiler
 class ASMGENRenderer(AssemblyRenderer):
     """tinygrad names a renderer after its class, which gives `DEV=AMD:ASMGEN`."""
 
+    compiler: CodeObjectCompiler
     global_max = chips.MAX_GRID
     # A dispatch packet holds the grid in threads, in 32 bits for each axis.
     global_prod_max = (2**32 - 1,) * 3
@@ -26,7 +28,16 @@ class ASMGENRenderer(AssemblyRenderer):
     def __init__(self, target: Target) -> None:
         self.chip = chips.find_chip(target.arch)
         super().__init__(target)
-        self.compiler = CodeObjectCompiler()
+        self.compiler = CodeObjectCompiler(self.chip)
+
+    def render(self, uops: list[UOp]) -> str:
+        self.compiler.generated = super().render(uops)
+        return self.compiler.generated
+
+    def asm(self, prg: UOp, lin: UOp) -> bytes:
+        from asmgen_targets.rdna.runtime.instruction_lists import assemble_list
+
+        return assemble_list(prg, lin, self.chip)
 
     def language(self) -> RDNALanguage:
         return RDNALanguage(self.chip)

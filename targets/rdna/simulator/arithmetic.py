@@ -166,25 +166,30 @@ def _choose(step: Step) -> None:
     step.result(select(mask, if_set, if_clear))
 
 
-@HANDLERS.define("v_dot2(acc)?_f32_f16")
-def _dot_of_halves(step: Step, accumulates: str) -> None:
-    instruction = step.instruction
+@HANDLERS.define("v_dot2(acc)?_f32_(b?)f16")
+def _dot_of_halves(step: Step, accumulates: str, is_bfloat: str) -> None:
+    instruction, form = step.instruction, floats.BFLOAT if is_bfloat else floats.HALF
     a, b, c = instruction.sources + (instruction.destinations if accumulates else ())
     total = step.flush_source(step.read(c))
     if instruction.modifiers.get("neg_lo", 0) & 4:
         total = floats.negate(total)
-    for x, y in zip(_halves(step, 0, a, True), _halves(step, 1, b, True), strict=True):
-        total = floating.fma(floating.widen(x), floating.widen(y), total)
+    factors = [_halves(step, at, each, not is_bfloat) for at, each in enumerate((a, b))]
+    for x, y in zip(*factors, strict=True):
+        total = floating.fma(floats.widen(x, form), floats.widen(y, form), total)
     step.result(_finish(step, total, True))
 
 
-@HANDLERS.define("v_dot4_(?:i32_iu8|u32_u8)")
-def _dot_of_bytes(step: Step) -> None:
+@HANDLERS.define("v_dot[48]_[iu]32_i?u([48])")
+def _dot_of_integers(step: Step, bits: str) -> None:
     """The first two bits of neg_lo say whether the factors are signed."""
     refuse_clamp(step)
     (a, b, total), signs = step.sources(), step.instruction.modifiers["neg_lo"]
-    for x, y in zip(split(a, 8), split(b, 8), strict=True):
-        total += resize(x, 32, bool(signs & 1)) * resize(y, 32, bool(signs & 2))
+    for at in range(0, 32, int(bits)):
+        x, y = (
+            integer.low_field("ui"[signs >> n & 1], int(bits), each >> at)
+            for n, each in enumerate((a, b))
+        )
+        total += x * y
     step.result(total)
 
 
@@ -203,7 +208,7 @@ def _narrow_to_bytes(step: Step, kind: str) -> None:
     step.result(join([floats.narrow(each, _BYTE_FORMATS[kind]) for each in step.sources()]))
 
 
-@HANDLERS.define("v_swap_b32")
+@HANDLERS.define("v_swap_b(?:16|32)")
 def _swap(step: Step) -> None:
     (first,), (second,) = step.instruction.destinations, step.instruction.sources
     step.write(first, step.read(second))

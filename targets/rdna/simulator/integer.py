@@ -47,7 +47,7 @@ def field(sign: str, value: Value, start: Value, width: Value) -> Value:
     return (moved & mask ^ top) - top
 
 
-def _low(sign: str, bits: int, value: Value) -> Value:
+def low_field(sign: str, bits: int, value: Value) -> Value:
     """The low bits of a word, extended."""
     if sign == "i":
         return binary("ashr", value << 32 - bits, 32 - bits)
@@ -130,7 +130,7 @@ FORMULAS.update(
         "v_bfe_([iu])32": lambda sign, a, start, width: field(sign, a, start, width & 31),
         "v_bfi_b32": lambda mask, a, b: mask & a | ~mask & b,
         "[sv]_bfm_b32": lambda width, at: shift("lshl", integers.low_bits(width & 31, 32), at),
-        "s_sext_i32_i(8|16)": lambda bits, a: _low("i", int(bits), resize(a, 32)),
+        "s_sext_i32_i(8|16)": lambda bits, a: low_field("i", int(bits), resize(a, 32)),
         "v_cvt_([iu])32_[iu]16": lambda sign, a: resize(resize(a, 16), 32, sign == "i"),
         "s_pack_([lh])([lh])_b32_b16": lambda x, y, a, b: join(
             [_halves(x, resize(a, 32)), _halves(y, resize(b, 32))]
@@ -149,11 +149,13 @@ FORMULAS.update(
         # Products.
         "v_mul_lo_u(?:16|32)|s_mul_(?:i32|u64)": lambda a, b: a * b,
         "[sv]_mul_hi_([iu])32": lambda sign, a, b: integers.multiply_high(a, b, sign == "i"),
-        "v_mul_([iu])32_[iu]24": lambda sign, a, b: _low(sign, 24, a) * _low(sign, 24, b),
+        "v_mul_([iu])32_[iu]24": lambda sign, a, b: low_field(sign, 24, a) * low_field(sign, 24, b),
         "v_mul_hi_([iu])32_[iu]24": lambda sign, a, b: integers.multiply_high(
-            _low(sign, 24, a), _low(sign, 24, b), sign == "i"
+            low_field(sign, 24, a), low_field(sign, 24, b), sign == "i"
         ),
-        "v_mad_([iu])32_[iu]24": lambda sign, a, b, c: _low(sign, 24, a) * _low(sign, 24, b) + c,
+        "v_mad_([iu])32_[iu]24": lambda sign, a, b, c: (
+            low_field(sign, 24, a) * low_field(sign, 24, b) + c
+        ),
         "v_mad_([iu])32_[iu]16": lambda sign, a, b, c: (
             integers.multiply_wide(a, b, sign == "i") + c
         ),

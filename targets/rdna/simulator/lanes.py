@@ -6,6 +6,7 @@ from asmgen.simulator.codegen import floats
 from asmgen.simulator.program.values import (
     Value,
     compare,
+    constant,
     intrinsic,
     join,
     permute,
@@ -24,7 +25,7 @@ from asmgen_targets.rdna.simulator.registers import (
     Scalar,
     new_scalar_register,
 )
-from asmgen_targets.rdna.simulator.step import Handlers, Step, with_half
+from asmgen_targets.rdna.simulator.step import Handlers, Step, in_lane, with_half
 
 HANDLERS = Handlers()
 
@@ -85,15 +86,55 @@ def _gather_lanes(step: Step) -> None:
     step.result(_shuffle_lanes(select(step.active, data, 0), lane))
 
 
-@HANDLERS.define("v_permlane(x?)16_b32")
+@HANDLERS.define("ds_permute_b32")
+def _scatter_lanes(step: Step) -> None:
+    address, data = step.sources()
+    lane = (address + step.instruction.modifiers["offset"] >> 2) & WAVE_SIZE - 1
+    step.result(_scatter(data, select(step.active, lane, WAVE_SIZE), LANE))
+
+
+@routine
+def _scatter(data: Value, target: Value, own: Value) -> Value:
+    """Of the lanes that send to one lane, the highest wins. A lane that none sends to gets 0."""
+    result = constant(0, 32)
+    for sender in range(WAVE_SIZE):
+        is_mine = compare("eq", in_lane(target, sender), own)
+        result = select(is_mine, in_lane(data, sender), result)
+    return result
+
+
+@HANDLERS.define("ds_swizzle_b32")
+def _swizzle(step: Step) -> None:
+    pattern = step.instruction.modifiers["offset"]
+    sources = [_swizzled(lane, pattern) % WAVE_SIZE for lane in range(WAVE_SIZE)]
+    step.result(permute(select(step.active, step.sources()[0], 0), sources))
+
+
+def _swizzled(lane: int, pattern: int) -> int:
+    """The lane that `lane` reads. The modes are FFT, rotation, quads, and three masks."""
+    mask, middle = pattern & 31, pattern >> 5 & 31
+    if pattern >= 0xE000:
+        return int(f"{lane:05b}"[::-1], 2) >> mask.bit_count() | lane & mask
+    if pattern >= 0xC000:
+        return lane & mask | lane + (-middle if pattern & 0x400 else middle) & ~mask
+    if pattern >= 0x8000:
+        return lane & ~3 | pattern >> 2 * (lane & 3) & 3
+    return (lane & mask | middle) ^ pattern >> 10
+
+
+@HANDLERS.define("v_permlane(x?)16(?:_var)?_b32")
 def _permute_rows(step: Step, crosses: str) -> None:
-    """Four bits for each lane of a row pick a lane of the same row, or with `x` of the other."""
+    """Four bits for each lane of a row pick a lane of the same row, or with `x` of the other.
+
+    They are in two scalars, or with `_var` in each lane's own VGPR.
+    """
     (destination,), options = step.instruction.destinations, step.instruction.modifiers["op_sel"]
-    data, low, high = step.sources()
+    data, *picks = step.sources()
     fetches_inactive, has_bound_control = options & 1, options & 2
-    selectors = select(compare("eq", LANE & 8, 0), low, high)
+    if len(picks) == 2:
+        picks = [select(compare("eq", LANE & 8, 0), *picks) >> ((LANE & 7) << 2)]
     row = (~LANE if crosses else LANE) & _ROW
-    lane = row | selectors >> ((LANE & 7) << 2) & 15
+    lane = row | picks[0] & 15
     if not fetches_inactive:
         data = select(step.active, data, 0)
     result = _shuffle_lanes(data, lane)

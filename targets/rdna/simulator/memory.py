@@ -29,7 +29,7 @@ def _targets(bits: int) -> tuple[Variable, ...]:
     return tuple(Variable(min(bits, 32)) for _ in range(max(bits // 32, 1)))
 
 
-def _address(step: Step, space: Space, offset: int) -> tuple[Value, int]:
+def address_of(step: Step, space: Space, offset: int) -> tuple[Value, int]:
     """The 64-bit address of a vector access, and a constant that is still to be added."""
     sources = step.instruction.sources
     per_lane = step.read(sources[0])
@@ -45,13 +45,13 @@ def _address(step: Step, space: Space, offset: int) -> tuple[Value, int]:
 
 def _load(step: Step, space: Space, bits: int, offset: int) -> Sequence[Value]:
     targets, site = _targets(bits), _site(step, "load", space, bits)
-    step.emit(Load(targets, space, *_address(step, space, offset), site, step.active))
+    step.emit(Load(targets, space, *address_of(step, space, offset), site, step.active))
     return targets
 
 
 def _store(step: Step, space: Space, bits: int, offset: int, values: Sequence[Value]) -> None:
     site = _site(step, "store", space, bits)
-    step.emit(Store(tuple(values), space, *_address(step, space, offset), site, step.active))
+    step.emit(Store(tuple(values), space, *address_of(step, space, offset), site, step.active))
 
 
 @HANDLERS.define(r"s_load_([biu])(\d+)")

@@ -177,7 +177,8 @@ class Step:
             return
         if operand.kind is Kind.VGPR:
             if value.bits == 16:
-                value = with_half(self.vgpr(operand.index), value, operand.high)
+                old = self.vgpr(operand.index)  # `v_swap_b16` may write both its halves.
+                value = with_half(self._writes.get(old, old), value, operand.high)
             self.write_vgprs(operand.index, split(value, 32))
         elif operand.kind is not Kind.SGPR:
             raise self.error(f"{operand} cannot be written")

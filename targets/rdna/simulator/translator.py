@@ -6,20 +6,20 @@ from asmgen.errors import CompileError
 from asmgen.simulator.program.blocks import Block, Program, Record, Trap
 from asmgen.simulator.program.values import TRUE, constant
 from asmgen_targets.rdna.binary import CodeObject, Instruction
-from asmgen_targets.rdna.simulator import arithmetic, lanes, memory, scalar
+from asmgen_targets.rdna.simulator import arithmetic, atomics, lanes, memory, scalar
 from asmgen_targets.rdna.simulator.costs import cost_of
 from asmgen_targets.rdna.simulator.registers import GARBAGE, WAVE_SIZE
 from asmgen_targets.rdna.simulator.step import Step
 
 # Every instruction is complete before the next one starts, and there are no caches.
 _NO_EFFECT = re.compile(
-    r"[sv]_nop|s_wait(cnt)?(_\w+)?|s_delay_alu|s_clause|s_sleep|s_setprio|s_version|s_prefetch_\w+|"
-    r"s_set_inst_prefetch_distance|s_barrier_signal|\w+_(inv|wb|wbinv)"
+    r"(s|v|ds)_nop|s_wait(cnt)?(_\w+)?|s_delay_alu|s_clause|s_sleep|s_setprio|s_version|s_prefetch_\w+|"
+    r"s_set_inst_prefetch_distance|s_barrier_signal|\w+_(inv|wb|wbinv)|v_permlane64_b32"
 )
 _BRANCH = re.compile("s_cbranch_(scc|vcc|exec)(0|1|z|nz)")
 _DEALLOCATE_VGPRS = 3
 _CODE_ADDRESS = 3 << 40
-_HANDLERS = (scalar.HANDLERS, arithmetic.HANDLERS, memory.HANDLERS, lanes.HANDLERS)
+_HANDLERS = [each.HANDLERS for each in (scalar, arithmetic, memory, lanes, atomics)]
 
 
 class Translator:

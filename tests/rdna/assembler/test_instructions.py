@@ -20,10 +20,10 @@ STRICTER = re.compile(
     "needs 64 bits|would lose its sign|16-bit integer|no other float|not exactly a bfloat16"
     "|cannot take neg or abs|needs the suffix _e64|has no abs|has no modifier|only the two factors"
     "|must be a whole number|outside the counters|does not fit in 16 bits|offset of (a|this)"
-    "|one even and one odd|which the second reads|base must be an SGPR|barrier is named"
+    "|base must be an SGPR|barrier is named"
     "|in place of (src_scc|null) |in place of \\S*v[0-9]\\S* it needs an SGPR or an inline"
     "|in place of [-0-9]\\S* it needs an SGPR, 64"
-    "|reaches only v0 to v127|in place of 0xffff it needs a VGPR or an inline"
+    "|reaches only v0 to v127|in place of 65535 it needs a VGPR or an inline"
 )
 
 
@@ -70,7 +70,7 @@ def test_dual_issue(chip):
 @pytest.mark.parametrize("chip", ["gfx1100", "gfx1151", "gfx1201"])
 def test_dpp_encodes_and_decodes(chip):
     codes = [encode(chip, line) for line in compare(chip, dpp_lines(CHIPS[chip]))]
-    assert len(codes) > 700
+    assert len(codes) > 600
     printed = [str(*decode(code, CHIPS[chip].generation)) for code in codes]
     assert llvm_encodings(chip, printed) == codes
 

@@ -25,7 +25,8 @@ def registers(prefix, first, dwords):
 
 def forms(chip):
     """Each way to spell a mnemonic, with the opcode whose operands it takes."""
-    for name in mnemonics(chip):
+    # LLVM 19 has these only with names for halves. Tests of LLVM 22's output cover them.
+    for name in (each for each in mnemonics(chip) if each not in ("v_mov_b16", "v_swap_b16")):
         opcodes = find_opcodes(chip, name)
         yield name, opcodes[-1]
         if len(opcodes) > 1 and name.startswith("v_"):
@@ -137,6 +138,7 @@ def dpp_lines(chip, seed=0):
     rng = random.Random(seed)
     controls = ["row_mirror", "row_half_mirror", "quad_perm:[1,0,3,2]", "quad_perm:[3,3,0,1]"]
     controls += [f"row_{name}:{{}}" for name in ("shl", "shr", "ror", "share", "xmask")]
+    controls += ["dpp8:[7,6,5,4,3,2,1,0]", "dpp8:[1,1,0,7,2,2,5,{}]"] * 2
     options = ["row_mask:0x2", "bank_mask:5", "bound_ctrl:1", "fi:1"]
     lines = []
     for name, opcode in forms(chip):

@@ -210,7 +210,6 @@ def test_branch_targets():
         ("00000000", "VOP2 has no opcode 0"),
         ("ff02007e", "ends in the middle"),
         ("0000", "at 0x104"),
-        ("e902007e 01e400ff", "DPP8"),
         ("fa02007e 014201ff", "control 0x142 is reserved"),
         ("fa02007e", "ends in the middle"),
         ("d102007e", "operand code 209"),

@@ -13,7 +13,7 @@ from tests.rdna import llvm
 from tests.rdna.simulator.harness import RDNA3, RDNA4, per_thread
 from tests.simulator.harness import launch
 
-pytestmark = pytest.mark.parametrize("chip", [RDNA3, RDNA4])
+on_both = pytest.mark.parametrize("chip", [RDNA3, RDNA4])
 
 THREADS = 64
 PLACES = np.arange(THREADS)
@@ -76,6 +76,7 @@ def dpp(old, control, row_mask, bank_mask, bound_ctrl):
     return f"call i32 @llvm.amdgcn.update.dpp.i32(i32 {old}, i32 %data, {arguments})"
 
 
+@on_both
 def test_each_control_with_masks_and_lanes_that_are_off(chip):
     cases = list(itertools.product(SOURCES, [(15, 15), (2, 0b1011)], (0, 1)))
     bodies = [f"%result = {dpp('%old', code, *masks, bound)}" for code, masks, bound in cases]
@@ -85,6 +86,7 @@ def test_each_control_with_masks_and_lanes_that_are_off(chip):
         assert_array_equal(result, expected[IS_ON], f"{code:#x} {rows} {banks} {bound}")
 
 
+@on_both
 def test_dpp_that_llvm_folds_into_arithmetic(chip):
     floats = "%ta = bitcast i32 %t to float\n%tb = sitofp i32 %old to float\n"
     bodies = [
@@ -101,6 +103,7 @@ def test_dpp_that_llvm_folds_into_arithmetic(chip):
     assert sum(each.mnemonic != "v_mov_b32" for each in instructions if each.dpp) >= 3
 
 
+@on_both
 def test_permutations_within_and_across_rows(chip):
     picks = np.random.default_rng(1).integers(0, 16, 16)
     low, high = (picks.reshape(2, 8) << 4 * np.arange(8)).sum(1)
@@ -126,7 +129,49 @@ def test_permutations_within_and_across_rows(chip):
         ),
     ],
 )
+@on_both
 def test_what_llvm_has_no_intrinsic_for(chip, body, expected):
     """Lane 1 is off."""
     body = f"s_mov_b32 exec_lo, 0b1101; {body}; s_mov_b32 exec_lo, 15"
     assert per_thread(body, block=4, chip=chip) == expected
+
+
+@on_both
+def test_dpp8_swizzles_and_scattering(chip):
+    picks, lanes = np.array([7, 2, 2, 0, 5, 1, 6, 3]), PLACES.reshape(-1, 32)
+    selector = (picks << 3 * np.arange(8)).sum()
+
+    swizzles = {
+        0x80B1: PLACES ^ 1,
+        0x401F: PLACES ^ 16,
+        0x1C1F: PLACES.reshape(-1, 8)[:, ::-1],
+        0x0078: PLACES.reshape(-1, 8)[:, [3] * 8],
+        0xC020: np.roll(lanes, -1, axis=1),
+        0xC420: np.roll(lanes, 1, axis=1),
+        0xE000: PLACES.reshape(2, 2, 2, 2, 2, 2).transpose(0, 5, 4, 3, 2, 1),
+    }
+    bodies = [
+        f"%result = call i32 @llvm.amdgcn.mov.dpp8.i32(i32 %data, i32 {selector})",
+        *(f"%result = call i32 @llvm.amdgcn.ds.swizzle(i32 %data, i32 {x})" for x in swizzles),
+        "%t = shl i32 %old, 2\n%result = call i32 @llvm.amdgcn.ds.permute(i32 %t, i32 %data)",
+    ]
+    sources = [PLACES.reshape(-1, 8)[:, picks], *swizzles.values()]
+    scattered = np.zeros_like(DATA)
+    for thread in PLACES[IS_ON]:
+        scattered[thread // 32 * 32 + OLD[thread] % 32] = DATA[thread]
+    expected = np.stack([*(fetched(each, 0, True) for each in sources), scattered])
+    assert_array_equal(run(chip, bodies)[0], expected[:, IS_ON])
+
+
+@on_both
+def test_dot_products_of_nibbles_and_bfloats(chip):
+    body = """s_mov_b32 s12, 0xf2; v_dot8_i32_iu4 v1, s12, 0xe3, v0 neg_lo:[1,0,0]"""
+    assert per_thread(body, block=2, chip=chip) == [2 * 3 - 14, 2 * 3 - 14 + 1]
+    body = "s_mov_b32 s12, 0x40004040; v_dot2_f32_bf16 v1, s12, s12, 1.0; v_cvt_i32_f32 v1, v1"
+    assert per_thread(body, block=1, chip=chip) == [2 * 2 + 3 * 3 + 1]
+
+
+@pytest.mark.parametrize(("name", "row"), [("permlane16", 0), ("permlanex16", 16)])
+def test_permutations_by_each_lanes_own_choice(name, row):
+    body = f"v_mul_u32_u24 v2, 3, v0; v_{name}_var_b32 v1, v0, v2"
+    assert per_thread(body, chip=RDNA4) == [(lane & 16 ^ row) + 3 * lane % 16 for lane in range(32)]
