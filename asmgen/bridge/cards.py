@@ -35,6 +35,8 @@ class Multiprocessor:
     # Whether a wide load takes half the cycles when the lanes read in pairs.
     joins_pairs: bool
     l2_bytes_per_cycle: int
+    # Whether a product of matrices takes the vector units, so that no arithmetic runs beside it.
+    shares_tensor_unit: bool = False
     # Each unit's operations in a cycle, in the terms of `Cost.work`.
     rates: Mapping[Unit, float]
 

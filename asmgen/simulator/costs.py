@@ -41,6 +41,8 @@ class Cost(NamedTuple):
     is_ordered: bool = True
     # If the vendor's assembler joins it with other loads: its offset in their 16 bytes.
     joined_at: int | None = None
+    # Whether it loads from L2 even what L1 holds.
+    skips_l1: bool = False
     # The counter that it raises until it is complete, and the counts that it waits for.
     counter: str | None = None
     awaits: tuple[tuple[str, int], ...] = ()

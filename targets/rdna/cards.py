@@ -27,6 +27,7 @@ def _compute_unit(chip: str, tensor_rate: int) -> Multiprocessor:
         least_request_cycles=1,
         joins_pairs=False,
         l2_bytes_per_cycle=64,
+        shares_tensor_unit=True,
         rates=_RATES | {Unit.TENSOR: tensor_rate},
     )
 

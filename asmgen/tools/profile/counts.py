@@ -137,7 +137,7 @@ def count_launch(
         local_requests=float(total("local_requests")),
         needed_bytes=needed.sum(axis=0),
         fetched_bytes=fetched.sum(axis=0),
-        moved_bytes=loaded * kept + stored,
+        moved_bytes=loaded * kept + total("past_l1") + stored,
         warp_cycles=(
             middle.warp_cycles(card.latencies.l2, kept),
             middle.warp_cycles(card.latencies.dram, kept),
@@ -154,6 +154,7 @@ class _Block:
         self.card, self.sample, self.buffers = card, sample, len(extents)
         self.executions, self.lanes = sample.executions, sample.lanes
         self.is_scalar = np.array([cost.unit is Unit.SCALAR for cost in sample.costs])
+        self.skips_l1 = np.array([cost.skips_l1 for cost in sample.costs], bool)
         requests = sample.requests
         self._count_shared(requests.where(requests.space == "shared"))
 
@@ -189,7 +190,13 @@ class _Block:
         self.fewest_sectors = weight @ rules.fewest_sectors(requests, hardware.sector_bytes)
         lookups = -(-rules.count_pieces(requests, rules.LINE_BYTES) // hardware.lines_per_cycle)
         cycles = np.maximum(rules.bank_cycles(requests, hardware.joins_pairs)[0], lookups)
-        self.global_cycles = weight @ np.maximum(cycles, hardware.least_request_cycles)
+        cycles = np.maximum(cycles, hardware.least_request_cycles)
+        # A copy to shared memory passes its bytes once, which its store is counted for.
+        both = self.sample.requests
+        fills = both.instruction[(both.space == "shared") & both.is_store]
+        is_copy = np.isin(requests.instruction, fills) & ~requests.is_store
+        passing = np.maximum(requests.size // 4, hardware.least_request_cycles)
+        self.global_cycles = weight @ np.maximum(cycles - passing * is_copy, 0)
 
     def _count_bytes(self, requests: Requests, buffer: Integers, cache_bytes: float) -> None:
         """Each array has a row for loads and one for stores, and a column for each buffer."""
@@ -204,6 +211,10 @@ class _Block:
                 misses = rules.count_pieces(some, sector_bytes)
             else:
                 self.loads, self.load_buffers, self.waits = some, owner, waits
+                skips = self.skips_l1[some.instruction]
+                direct = rules.count_pieces(some, sector_bytes) * sector_bytes * skips
+                self.past_l1 = np.bincount(owner, direct * some.weight, self.buffers)
+                misses = misses * ~skips
             amounts = (rules.new_bytes(some), firsts * sector_bytes, misses * sector_bytes)
             for table, amount in zip((self.used, self.touched, self.moved), amounts, strict=True):
                 table[row] = np.bincount(owner, amount * some.weight, self.buffers)
@@ -214,12 +225,13 @@ class _Block:
         """`kept` is the share of each buffer's misses that no earlier block has saved."""
         latencies, requests, loads = self.card.latencies, self.sample.requests, self.loads
         cycles = np.array([self._latency(cost) for cost in self.sample.costs], float)
-        cycles[requests.instruction] = np.where(
-            requests.space == "shared", latencies.shared, latencies.l1
-        )
+        is_shared = requests.space == "shared"
+        cycles[requests.instruction[is_shared]] = latencies.shared
+        cycles[requests.instruction[~is_shared]] = latencies.l1
+        missed = np.where(self.skips_l1[loads.instruction], 1, self.waits * kept[self.load_buffers])
         waits, all_loads = (
             np.bincount(loads.instruction, loads.weight * share, len(cycles))
-            for share in (self.waits * kept[self.load_buffers], 1)
+            for share in (missed, 1)
         )
         cycles += waits / np.maximum(all_loads, 1) * (miss_cycles - latencies.l1)
         return warp_cycles(self.sample, cycles.tolist())

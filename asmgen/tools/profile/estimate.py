@@ -42,6 +42,9 @@ def estimate(card: Card, counts: Counts, cached: float = 0) -> Estimate:
         unit.value: counts.work[unit] / rate * hardware.schedulers / schedulers * pace
         for unit, rate in hardware.rates.items()
     }
+    if hardware.shares_tensor_unit:
+        issue, tensor = arithmetic[ISSUE], arithmetic[Unit.TENSOR.value]
+        arithmetic[ISSUE if issue >= tensor else Unit.TENSOR.value] = issue + tensor
 
     needed, moved = float(counts.needed_bytes.sum()), float(counts.moved_bytes.sum())
     dram_bytes = float(counts.fetched_bytes.sum()) * (1 - cached)

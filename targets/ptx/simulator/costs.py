@@ -75,6 +75,7 @@ def _cost_of(instruction: Instruction) -> Cost:
         writes=tuple(_names(*operands[:results])),
         # ptxas reorders everything else within a basic block.
         is_ordered=is_control,
+        skips_l1=not {"cg", "cv"}.isdisjoint(instruction.modifiers),
     )
     return _with_counters(cost, instruction) if opcode == "cp" else cost
 

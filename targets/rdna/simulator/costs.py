@@ -26,7 +26,7 @@ _COUNTERS = {
 
 def cost_of(instruction: Instruction) -> Cost:
     mnemonic = instruction.mnemonic
-    parts = [_work(part.mnemonic) for part in instruction.halves or (instruction,)]
+    parts = [_work(part) for part in instruction.halves or (instruction,)]
     counts = instruction.modifiers.items()
     return Cost(
         slots=0 if _FREE.match(mnemonic) else 4 if _QUARTER_RATE.match(mnemonic) else 1,
@@ -42,14 +42,17 @@ def cost_of(instruction: Instruction) -> Cost:
     )
 
 
-def _work(mnemonic: str) -> tuple[Unit | None, float, float]:
+def _work(instruction: Instruction) -> tuple[Unit | None, float, float]:
     """The unit, and a lane's operations in it and in floating point."""
+    mnemonic = instruction.mnemonic
     if mnemonic.startswith("s_"):
         return Unit.SCALAR, 0 if _FREE.match(mnemonic) else 1, 0
     if _SHUFFLE.match(mnemonic):
         return Unit.SHUFFLE, 1, 0
     if mnemonic.startswith("v_wmma_"):
-        return Unit.TENSOR, _WMMA_FLOPS / (2 if mnemonic.endswith("8") else 1), _WMMA_FLOPS
+        # These take half the time of halves: 4 bits on RDNA3, and 8 bits too on RDNA4.
+        is_quick = len(instruction.sources[0].registers) <= 2
+        return Unit.TENSOR, _WMMA_FLOPS / (2 if is_quick else 1), _WMMA_FLOPS
     if _SPECIAL.match(mnemonic):
         return Unit.SPECIAL, 1, 0
     found = _ARITHMETIC.fullmatch(mnemonic)

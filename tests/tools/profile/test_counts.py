@@ -127,6 +127,36 @@ def test_operations_of_each_kind():
     assert (pair.instructions, pair.flops) == (1, 32 * 3)
 
 
+@pytest.mark.parametrize(("form", "fetches"), [("ca", 1), ("cg", 2)])
+def test_a_copy_passes_its_bytes_once_and_may_skip_l1(form, fetches):
+    copy = f"cp.async.{form}.shared.global [s], [p], 16; cp.async.wait_all;"
+    counts = ptx(f"mad.wide.u32 p, t, 16, base; shl.b32 s, t, 4; {copy} {copy}")
+    assert (counts.needed_bytes, counts.moved_bytes) == ([512], [512 * fetches])
+    assert (counts.global_cycles, counts.shared_cycles, counts.sectors) == (0, 2 * 4, 2 * 16)
+    from_l2, from_dram = counts.warp_cycles
+    assert from_dram - from_l2 == fetches * (H100.latencies.dram - H100.latencies.l2)
+
+
+@pytest.mark.parametrize(("row_bytes", "cycles"), [(128, 16), (144, 2)])
+def test_each_tile_of_an_ldmatrix_is_a_phase(row_bytes, cycles):
+    load = "ldmatrix.sync.aligned.m8n8.x2.shared.b16 {x, y}, [s];"
+    assert ptx(f"mul.lo.u32 s, t, {row_bytes}; {load}").shared_cycles == cycles
+
+
+@pytest.mark.parametrize(
+    ("product", "cycles"),
+    [
+        ("f32_16x16x16_f16 v[0:7], v[8:15], v[16:23]", 32),
+        ("i32_16x16x16_iu8 v[0:7], v[8:11], v[16:19]", 32),
+    ],
+)
+def test_a_wmma_holds_the_vector_unit_for_its_cycles(product, cycles):
+    """The cycles are those of AMD's matrix instruction calculator, for RDNA3."""
+    counts = rdna(f"v_wmma_{product}, v[0:7]" + "; v_add_f32 v30, v31, v32" * 10)
+    seconds = estimate(RADEON, counts).parts["tensor cores"]
+    assert seconds * RADEON.hertz == pytest.approx(cycles + 10, abs=1.01)
+
+
 def loop(body, count):
     return f"mov.u32 i, 0; again: {body} add.u32 i, i, 1; setp.lt.u32 q, i, {count}; @q bra again;"
 
