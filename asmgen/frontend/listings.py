@@ -12,9 +12,14 @@ from tinygrad.uop.ops import UOp
 from asmgen.frontend.atomics import is_atomic_add
 from asmgen.frontend.handwritten.carrier import Handwritten
 from asmgen.frontend.handwritten.lines import SourceLine
+from asmgen.frontend.hints import UNROLLED, Lag, Matrices
 from asmgen.frontend.lowering.arithmetic import OPERATIONS, element_of
+from asmgen.frontend.shuffle import Butterfly
 
-_MEANINGS = {
+_MEANINGS: dict[Ops | type, str] = {
+    Butterfly: "a shuffle: the value that another lane of the warp has",
+    Matrices: "the same as a, which the warp can load at once if each lane names the row b",
+    Lag: "wait for all threads of the block; the latest stores to shared memory may land later",
     Ops.CONST: "a number, which a CAST gives its type",
     Ops.PARAM: "a buffer or a scalar that the launch passes",
     Ops.BUFFER: "memory of the kernel's own: shared by a block, or a thread's accumulators",
@@ -34,7 +39,6 @@ _MEANINGS = {
     Ops.SINK: "the end of the kernel",
     Ops.BARRIER: "wait for all threads of the block",
     Ops.WMMA: "the warp's matrices a * b + c, on a tensor core",
-    Ops.CUSTOM: "a shuffle: the value that another lane of the warp has",
     Ops.CAST: "the same value in another type",
     Ops.BITCAST: "the same bits as another type",
     **{uop: op.meaning for uop, op in OPERATIONS.items()},
@@ -90,12 +94,17 @@ def list_uops(uops: list[UOp]) -> list[UOpLine]:
         words = filter(None, (uop.op.name, dtype, _argument(uop), ", ".join(inputs)))
         text = f"{'  ' * depth}u{number} = {' '.join(words)}"
         sources = tuple(numbers[each] for each in uop.src if each in numbers)
-        meaning = (
-            "add b to memory, in one step" if is_atomic_add(uop) else _MEANINGS.get(uop.op, "")
-        )
-        lines.append(UOpLine(text, meaning, sources))
+        lines.append(UOpLine(text, _meaning(uop), sources))
         depth += uop.op in (Ops.RANGE, Ops.IF)
     return lines
+
+
+def _meaning(uop: UOp) -> str:
+    if is_atomic_add(uop):
+        return "add b to memory, in one step"
+    if uop.op is Ops.RANGE and uop.arg[-1] is UNROLLED:
+        return "the top of a loop that is written out trip by trip, and its counter, below a"
+    return _MEANINGS.get(type(uop.arg)) or _MEANINGS.get(uop.op, "")
 
 
 def _handwritten_line(part: SourceLine | Handwritten) -> UOpLine:

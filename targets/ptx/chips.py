@@ -65,6 +65,7 @@ CHIPS = {
 # The instructions that came later than a chip that has them: a pattern for their names, the
 # oldest version that has them, and the one chip that needs it, if others had them sooner.
 LATER_INSTRUCTIONS = (
+    (r"ldmatrix", "6.5", None),
     (r"mma.*\.m16n8k8\.", "6.5", None),
     (r"cvt.*\.(e4m3|e5m2)x2", "8.1", 89),
     (r"mma.*\.(e4m3|e5m2)\.f32", "8.4", None),

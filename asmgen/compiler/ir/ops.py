@@ -39,6 +39,14 @@ BARRIER = Opcode(
     Effects(reads=True, writes=True, control=True, convergent=True),
 )
 
+# It stands before a barrier. A phase lasts from one of these to the next.
+SETTLE = Opcode(
+    "settle",
+    "wait for this thread's stores to shared memory, but for those of the last a phases",
+    "w>",
+    Effects(reads=True, writes=True, control=True),
+)
+
 # What a thread starts from.
 ARGUMENT = _pure("argument", ">n", "the value of a scalar parameter", detail=Parameter)
 BASE = _pure("base", ">i", "the address of a buffer", detail=Buffer)
@@ -61,6 +69,15 @@ OFFSET = _pure("offset", "dw>d", "base + unsigned byte offset, which an access a
 LOAD = Opcode("load", "read memory that may change", None, READS, Access)
 READ = _pure("read", None, "read a buffer that the kernel never writes", detail=Access)
 STORE = Opcode("store", "write memory", None, WRITES, Access)
+# The warp loads up to four matrices, of 8 rows of 16 bytes, from shared memory. Lane 8 * i + j names
+# row j of matrix i. From each matrix, lane 4 * j + k gets word k of row j.
+LOAD_MATRICES, LOAD_TRANSPOSED = (
+    Opcode(name, meaning, None, Effects(reads=True, convergent=True, varies=True), Access)
+    for name, meaning in (
+        ("load_matrices", "read this lane's words of the warp's small matrices"),
+        ("load_transposed", "read this lane's words of the warp's small matrices, transposed"),
+    )
+)
 
 
 def _atomic(name: str, meaning: str) -> Opcode:

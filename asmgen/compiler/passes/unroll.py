@@ -60,7 +60,8 @@ def unroll_loops(kernel: Kernel, machine: Machine) -> None:
 def _choose_copies(end: AssemblyInstruction, body: list[AssemblyInstruction], budget: int) -> int:
     """How many trips the new body covers."""
     counter, trips = end.label.counter, end.label.trips
-    if counter is None or any(instruction.op is ops.LOOP for instruction in body):
+    # Nothing would overlap across a barrier.
+    if counter is None or any(each.op is ops.LOOP or each.op is ops.BARRIER for each in body):
         return 1
     work = max(_work(body), 1)
     most = budget // work

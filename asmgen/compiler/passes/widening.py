@@ -8,8 +8,7 @@ allows, and past stores of its own group that are sure to lie apart from it.
     %2 = read %0 [+4]
 
 tinygrad does the same, but only within one trip of a loop, and only for aligned vectors. Elements
-of under 32 bits are joined only into 16 bits or whole words, and narrow integers only in unmasked
-loads.
+of under 32 bits are joined only into 16 bits or whole words.
 """
 
 from collections import defaultdict
@@ -78,8 +77,7 @@ def _key(instruction: AssemblyInstruction) -> Hashable:
     type_ = (instruction.outputs or values)[0].type
     # A fallback in a register might not be ready further up.
     is_ready = op is ops.STORE or all(isinstance(each, Constant) for each in values)
-    # Narrow integers would have to be packed first, as a store's data or a load's fallbacks.
-    if not is_ready or (values and access.bits < type_.bits):
+    if not is_ready:
         return None
     return op, address, instruction.predicate, type_, access.bits, access.signed
 

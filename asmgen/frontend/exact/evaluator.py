@@ -23,6 +23,7 @@ from asmgen.frontend.exact import bounds, casts, floats, integers, matrices, str
 from asmgen.frontend.exact.bounds import Bounds, UndecidedError
 from asmgen.frontend.exact.memory import Mask, Memory, Registers, checked_offsets
 from asmgen.frontend.exact.structure import Body, Region
+from asmgen.frontend.hints import Matrices
 from asmgen.frontend.numpy_types import NUMPY_TYPES, Array, NumPyType, is_float
 from asmgen.frontend.shuffle import Butterfly
 
@@ -256,6 +257,8 @@ class _Batch:
                 return matrices.multiply_accumulate(uop, parts, len(self.threads))
             case Ops.CUSTOM if isinstance(uop.arg, Butterfly):
                 return self._butterfly(values[uop.src[0]], uop.arg.distance)
+            case Ops.CUSTOM if isinstance(uop.arg, Matrices):
+                return values[uop.src[0]]
             case Ops.SPECIAL:
                 return self._special(uop)
             case Ops.PARAM if not _is_buffer(uop):

@@ -11,13 +11,14 @@ Guarantees: a stream that passes the verifier, or a `CompileError` that names th
 tinygrad's own bounds (`vmin`, `vmax`) ignore wrap-around, so only those of the leaves are used.
 """
 
+import itertools
 import re
 from collections.abc import Callable
 from dataclasses import replace
 
 from tinygrad.dtype import AddrSpace, dtypes
 from tinygrad.uop import GroupOp, Ops
-from tinygrad.uop.ops import UOp
+from tinygrad.uop.ops import UOp, exec_alu
 
 from asmgen.compiler.ir import (
     BOOL,
@@ -38,6 +39,7 @@ from asmgen.compiler.ir.construction import KernelBuilder, Region, Variable
 from asmgen.compiler.machine import WIDEST_ACCESS
 from asmgen.errors import CompileError
 from asmgen.frontend.atomics import is_atomic_add
+from asmgen.frontend.hints import Lag, Matrices
 from asmgen.frontend.lowering import arithmetic
 from asmgen.frontend.lowering.arithmetic import SHIFTS, Element, LoweringError, element_of
 from asmgen.frontend.lowering.memory import ArrayPointer, Memory, Pointer
@@ -85,15 +87,22 @@ class _Lowering:
         # The IF that is being lowered as the predicate of the one store inside it.
         self.gate: Operand | None = None
         self.position = 0
+        # Where each unrolled loop starts. Its END goes back there until it has had all its trips.
+        self.tops: dict[UOp, int] = {}
         self.thread_indices: set[str] = set()
 
     def run(self) -> None:
-        for position, uop in enumerate(self.uops):
-            self.position, self.builder.source = position, uop
+        for count in itertools.count():
+            if self.position == len(self.uops):
+                break
+            uop = self.builder.source = self.uops[self.position]
             try:
+                if count > MAX_UOPS:
+                    raise LoweringError(f"its loops unroll to more than {MAX_UOPS} UOps")
                 self.values[uop] = _HANDLERS.get(uop.op, _Lowering.unsupported)(self, uop)
             except LoweringError as cause:
                 raise self.error(uop, str(cause)) from None
+            self.position += 1
         if self.regions:
             raise self.error(self.regions[-1][0], "it is never ended")
         # The launch passes all buffers, then all scalars.
@@ -172,6 +181,9 @@ class _Lowering:
         builder, op = self.builder, uop.op
         if len(uop.src) != _ARITIES[op]:
             raise LoweringError(f"it has {len(uop.src)} inputs, and takes {_ARITIES[op]}")
+        if uop in self.survey.static:
+            numbers = tuple(self.scalar(source).low for source in uop.src)
+            return self.kernel.constant(I32, exec_alu(op, uop.dtype, numbers))
         # A WHERE's condition and a shift's count have types of their own.
         alike = uop.src[1:] if op is Ops.WHERE else uop.src[:1] if op in SHIFTS else uop.src
         element = _common_element(alike)
@@ -294,9 +306,15 @@ class _Lowering:
         self.memory.store(pointer, element, gate, self.assigned(uop.src[1], element, pointer.count))
 
     def barrier(self, uop: UOp) -> None:
+        if isinstance(uop.arg, Lag):
+            phases = self.kernel.constant(I32, uop.arg.phases)
+            self.builder.append(AssemblyInstruction(ops.SETTLE, (), (phases,), None, uop))
         self.builder.barrier()
 
     def range(self, uop: UOp) -> Value:
+        if uop in self.survey.static:
+            self.tops[uop] = self.position
+            return self.kernel.constant(I32, 0)
         *numbers, axis_type = uop.arg
         name = "_".join([axis_type.name.lower(), *map(str, numbers)]).replace("-", "m")
         if uop.dtype == dtypes.void:
@@ -316,6 +334,11 @@ class _Lowering:
         return [self.memory.variable(x) for x in cells if x[0] not in self.survey.in_memory]
 
     def end(self, uop: UOp) -> None:
+        if (counter := uop.src[1]) in self.tops:
+            if (trip := self.scalar(counter).low + 1) < self.scalar(counter.src[0]).low:
+                self.position = self.tops[counter]
+                self.values[counter] = self.kernel.constant(I32, trip)
+            return
         again = self.condition(uop.src[2]) if len(uop.src) == 3 else None
         self.close(uop.src[1], again)
 
@@ -360,6 +383,10 @@ class _Lowering:
             pointer, element = self.pointer(uop.src[0]), element_of(uop.src[0].dtype)
             self.memory.add_atomically(pointer, element, self.assigned(uop.src[1], element, 1))
             return None
+        if isinstance(uop.arg, Matrices):  # The plain loads are left for dead code elimination.
+            row, count = self.pointer(uop.src[1]), len(self.elements(uop.src[0]))
+            op = ops.LOAD_TRANSPOSED if uop.arg.is_transposed else ops.LOAD_MATRICES
+            return self.memory.load_matrices(op, row, element_of(uop.dtype), count)
         if not isinstance(uop.arg, Butterfly):
             return self.unsupported(uop)
         builder, distance = self.builder, uop.arg.distance

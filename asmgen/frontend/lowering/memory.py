@@ -8,7 +8,17 @@ from dataclasses import dataclass, replace
 
 from tinygrad.uop.ops import UOp
 
-from asmgen.compiler.ir import BOOL, I32, Access, Buffer, Operand, Space, ops
+from asmgen.compiler.ir import (
+    BOOL,
+    I32,
+    Access,
+    AssemblyInstruction,
+    Buffer,
+    Opcode,
+    Operand,
+    Space,
+    ops,
+)
 from asmgen.compiler.ir.construction import KernelBuilder, Variable
 from asmgen.compiler.machine import WIDEST_ACCESS
 from asmgen.frontend.lowering.arithmetic import (
@@ -117,6 +127,19 @@ class Memory:
         for places, access in self._pieces(pointer, element):
             part_values = values[places.start : places.stop]
             builder.store(pointer.address, access, *part_values, predicate=gate)
+
+    def load_matrices(
+        self, op: Opcode, row: Pointer | ArrayPointer, element: Element, count: int
+    ) -> list[Operand]:
+        assert isinstance(row, Pointer)
+        builder, ((_, access),) = self.builder, self._pieces(row, element)
+        outputs = tuple(builder.kernel.register(element.type) for _ in range(count))
+        builder.append(
+            AssemblyInstruction(op, outputs, (row.address,), None, builder.source, access)
+        )
+        for output in outputs:
+            output.low, output.high = element.bounds
+        return list(outputs)
 
     def add_atomically(
         self, pointer: Pointer | ArrayPointer, element: Element, values: list[Operand]

@@ -5,11 +5,12 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from tinygrad.dtype import AddrSpace, dtypes
-from tinygrad.uop import Ops
+from tinygrad.uop import GroupOp, Ops
 from tinygrad.uop.ops import UOp
 
 from asmgen.compiler.machine import WIDEST_ACCESS
 from asmgen.frontend.atomics import writes
+from asmgen.frontend.hints import UNROLLED
 
 _VIEWS = (Ops.AFTER, Ops.CAST, Ops.BITCAST, Ops.INDEX, Ops.SHRINK)
 
@@ -25,6 +26,8 @@ class Survey:
     in_memory: set[UOp] = field(default_factory=set)
     # For each RANGE and IF, the cells stored to inside it, in order (a dict is an ordered set).
     stored: dict[UOp, dict[Cell, None]] = field(default_factory=lambda: defaultdict(dict))
+    # The integers that depend on nothing but the counters of unrolled loops.
+    static: set[UOp] = field(default_factory=set)
 
 
 def literal_of(uop: UOp) -> float | None:
@@ -64,8 +67,10 @@ def survey(uops: list[UOp]) -> Survey:
     regions: list[UOp] = []
     for uop in uops:
         op = uop.op
+        if _is_static(uop, found.static):
+            found.static.add(uop)
         if op is Ops.LOAD or writes(uop):
-            root, places = _follow(uop.src[0])
+            root, places = _follow(uop.src[0], found.static)
             if op is not Ops.LOAD:
                 found.written.add(root)
             if root.op is not Ops.BUFFER or root.arg.addrspace is not AddrSpace.REG:
@@ -73,7 +78,7 @@ def survey(uops: list[UOp]) -> Survey:
             if places is None:
                 found.in_memory.add(root)
             elif op is Ops.STORE:
-                for region in regions:
+                for region in (each for each in regions if each not in found.static):
                     found.stored[region].update(((root, place), None) for place in places)
         elif op is Ops.RANGE or op is Ops.IF:
             regions.append(uop)
@@ -82,8 +87,16 @@ def survey(uops: list[UOp]) -> Survey:
     return found
 
 
-def _follow(pointer: UOp) -> tuple[UOp, range | None]:
-    """The buffer behind `pointer`, and the elements that it covers if those are constant."""
+def _is_static(uop: UOp, static: set[UOp]) -> bool:
+    if uop.op is Ops.RANGE:
+        return uop.arg[-1] is UNROLLED and (literal_of(uop.src[0]) or 0) > 0
+    varying = [source for source in uop.src if literal_of(source) is None]
+    is_integer = uop.op in GroupOp.ALU and uop.dtype == dtypes.int32
+    return is_integer and bool(varying) and static.issuperset(varying)
+
+
+def _follow(pointer: UOp, static: set[UOp]) -> tuple[UOp, range | None]:
+    """The buffer behind `pointer`, and the elements that it may cover if those are known."""
     views = []
     while pointer.op in _VIEWS:
         views.append(pointer)
@@ -95,6 +108,8 @@ def _follow(pointer: UOp) -> tuple[UOp, range | None]:
         if view.dtype != pointer.dtype:
             return pointer, None
         if view.op in (Ops.INDEX, Ops.SHRINK):
+            if view.src[1] in static and view.src[0].op not in (Ops.INDEX, Ops.SHRINK):
+                return pointer, range(pointer.max_numel())
             place = literal_of(view.src[1])
             if place is None:
                 return pointer, None

@@ -2,13 +2,16 @@
 
     regroup_launches     joining, splitting        a list of kernels -> a list of kernels
     schedule_kernel      nest, planning, emission  a kernel -> the UOps of one of its threads
+                         or, for a product, tiles/
 
 The first gives kernels such as tinygrad makes, which a CPU could run as they are.
 """
 
-from collections.abc import Callable, Collection
+import itertools
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 
-from tinygrad.helpers import EMULATED_DTYPES, NOLOCALS, NOOPT
+from tinygrad.helpers import ALLOW_TF32, EMULATED_DTYPES, NOLOCALS, NOOPT, USE_TC
 from tinygrad.renderer import Renderer
 from tinygrad.uop import Ops
 from tinygrad.uop.ops import AxisType, KernelInfo, UOp
@@ -18,8 +21,12 @@ from asmgen.frontend.schedule.facts import ChipFacts
 from asmgen.frontend.schedule.joining import join
 from asmgen.frontend.schedule.nest import is_unscheduled, read_nest
 from asmgen.frontend.schedule.planning import plan
-from asmgen.frontend.schedule.splitting import split
+from asmgen.frontend.schedule.splitting import separate, split
 from asmgen.frontend.schedule.steps import Step, parameters
+from asmgen.frontend.schedule.tiles.emission import emit_tiles
+from asmgen.frontend.schedule.tiles.planning import plan_tiles
+from asmgen.frontend.schedule.tiles.product import products
+from asmgen.frontend.schedule.tiles.windows import sum_over_taps
 from asmgen.settings import read_schedule
 
 
@@ -28,14 +35,22 @@ def chip_for(renderer: Renderer) -> ChipFacts | None:
     chip: ChipFacts | None = getattr(renderer, "chip_facts", None)
     # tinygrad could not emulate a type in a shuffle.
     is_declined = NOOPT or NOLOCALS or EMULATED_DTYPES or read_schedule() == "tinygrad"
-    return None if is_declined else chip
+    if chip is None or is_declined:
+        return None
+    cores = (core for core in chip.cores if USE_TC and (core.factors != "f32" or ALLOW_TF32))
+    return replace(chip, cores=tuple(cores))
 
 
 def schedule_kernel(kernel: UOp, renderer: Renderer) -> UOp | None:
     """A simplified kernel with its threads, or None if it is left to tinygrad."""
     chip = chip_for(renderer)
-    if chip is None or not is_unscheduled(kernel) or (nest := read_nest(kernel)) is None:
+    if chip is None or not is_unscheduled(kernel):
         return None
+    if (nest := read_nest(sum_over_taps(kernel))) is None:
+        return None
+    if len(nest.reductions) == 1 and (found := products(nest, chip)):
+        tiling = plan_tiles(found[0], chip)
+        return None if tiling is None else emit_tiles(nest, tiling)
     layout = plan(nest, chip)
     return None if layout is None else emit(nest, layout)
 
@@ -72,14 +87,14 @@ def regroup_launches(
         if each.op is Ops.BUFFER and each not in kept and each not in viewed
     )
     unchanged = dict(zip(steps, linear.src, strict=True))
-    calls = []
+    calls, named = [], dict(enumerate(buffers))
     for step in regroup(steps, temporaries, tuple(bases[memory] for memory in memories)):
-        if step not in unchanged and step.buffers[0] == len(buffers):
-            parts = parameters(step.kernel)[0]
-            buffers.append(UOp.new_buffer(parts.arg.device, parts.max_numel(), parts.dtype))
+        if step not in unchanged and step.buffers[0] not in named:
+            new = parameters(step.kernel)[0]
+            named[step.buffers[0]] = UOp.new_buffer(new.arg.device, new.max_numel(), new.dtype)
         is_new = step not in unchanged
         calls.append(
-            step.kernel.call(*(buffers[at] for at in step.buffers)) if is_new else unchanged[step]
+            step.kernel.call(*(named[at] for at in step.buffers)) if is_new else unchanged[step]
         )
     return linear.replace(src=tuple(calls))
 
@@ -88,13 +103,15 @@ def regroup_steps(
     steps: tuple[Step, ...], temporaries: frozenset[int], bases: tuple[int, ...]
 ) -> list[Step]:
     """The slow part. It sees no buffer, so its result serves the same kernels on any."""
-    regrouped: list[Step] = []
-    spare = len(bases)
-    for step in join(steps, temporaries, bases):
-        halves = split(step, spare)
-        regrouped += halves or [step]
-        spare += halves is not None
-    return regrouped
+    spares = itertools.count(len(bases))
+
+    def cut(step: Step) -> Iterator[Step]:
+        if halves := separate(step, next(spares)):
+            yield from itertools.chain(*map(cut, halves))
+        else:
+            yield from split(step, next(spares)) or [step]
+
+    return [part for step in join(steps, temporaries, bases) for part in cut(step)]
 
 
 def _chip(call: UOp, chip_of: Callable[[str], ChipFacts | None]) -> ChipFacts | None:

@@ -33,6 +33,7 @@ from asmgen.frontend.schedule.nest import (
     volume,
 )
 from asmgen.frontend.schedule.planning import UNROLLED_TERMS, plan
+from asmgen.frontend.schedule.tiles.windows import sum_over_taps
 from asmgen.frontend.shuffle import WARP_SIZE
 
 _REDUCTIONS = {Ops.ADD: "sum", Ops.MAX: "maximum", Ops.MUL: "product"}
@@ -80,14 +81,14 @@ def describe(kernel: UOp | None, scheduled: KernelInfo, renderer: Renderer) -> D
         why = "It was written by hand, with its own grid and block."
         return Description("its author's", [Choice("Whose", "No scheduler changed it.", why)])
     kernel, chip = simplified(kernel), chip_for(renderer)
-    nest = read_nest(kernel)
+    nest = read_nest(sum_over_taps(kernel))
     words = _Words(nest) if nest else None
     table = (words.axes(), words.strides()) if words else ((), ())
     ours = schedule_kernel(kernel, renderer)
     if ours is not None and ours.arg.name == ansistrip(scheduled.name):
         assert nest is not None and chip is not None
-        layout = plan(nest, chip)
-        assert layout is not None
+        if (layout := plan(nest, chip)) is None:
+            return Description("tiles", (), *table)
         told = _LayoutWords(nest, layout, chip)
         return Description(told.summary(), list(told.choices()), *table, told.teams())
     if ours is None:

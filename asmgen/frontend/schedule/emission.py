@@ -19,12 +19,22 @@ import itertools
 import math
 from typing import NamedTuple
 
-from tinygrad.dtype import AddrSpace, dtypes
+from tinygrad.dtype import AddrSpace
 from tinygrad.uop import Ops
 from tinygrad.uop.ops import AxisType, KernelInfo, UOp, identity_element
 
-from asmgen.frontend.schedule.layout import Layout, Point, Space, Team, digits, divide_up
-from asmgen.frontend.schedule.nest import Nest, folded, is_access, masked
+from asmgen.frontend.schedule.instances import Instances, key
+from asmgen.frontend.schedule.layout import (
+    Layout,
+    Point,
+    Space,
+    Team,
+    block_number,
+    digits,
+    divide_up,
+    kernel_name,
+)
+from asmgen.frontend.schedule.nest import Nest, folded
 from asmgen.frontend.schedule.planning import UNROLLED_TERMS
 from asmgen.frontend.schedule.teams import combine, fold
 
@@ -55,8 +65,7 @@ class _Thread:
         self.number = UOp.special(layout.threads, "lidx0")
         self.slots = itertools.count()
         self.loops = itertools.count()
-        # Each UOp of the nest, at each value of the axes that it depends on.
-        self.values: dict[tuple[UOp, ...], UOp] = {}
+        self.instances = Instances()
 
     def kernel(self) -> UOp:
         tiles = self.output_tiles()
@@ -71,19 +80,14 @@ class _Thread:
         return UOp(Ops.SINK, src=tuple(effects), arg=KernelInfo(self.name()), tag=1)
 
     def name(self) -> str:
-        """As tinygrad's: the blocks, the threads, a thread's outputs, and each sum's length."""
         layout = self.layout
         outputs = layout.columns.tile_size * layout.rows.tile_size * layout.repeats
         lengths = [space.count * space.tile_size for space in layout.terms.values()]
-        sizes = [self.blocks, UOp.const(layout.threads), UOp.const(outputs), *lengths]
-        words = [str(size.vmax) if size.vmin == size.vmax else "n" for size in sizes]
-        return "_".join(["r" if lengths else "E", *(word for word in words if word != "1")])
+        return kernel_name(self.blocks, layout.threads, outputs, lengths)
 
     def output_tiles(self) -> list[_Tile]:
         layout = self.layout
-        # tinygrad takes at most one block for exactly one, which would load from an empty tensor.
-        blocks = self.blocks * 2 if self.blocks.vmin < self.blocks.vmax == 1 else self.blocks
-        column_block, row_block = digits(UOp.special(blocks, "gidx0"), layout.grid)
+        column_block, row_block = digits(block_number(self.blocks), layout.grid)
         lane, team = self.number % layout.across, self.number // (layout.across * layout.depth)
         rows = _tile(layout.rows, row_block * layout.height + team)
         firsts = (column_block * layout.repeats + repeat for repeat in range(layout.repeats))
@@ -118,11 +122,11 @@ class _Thread:
         """Compute `reduction` at each of the thread's outputs."""
         op, team = reduction.arg[0], self.layout.team(reduction)
         identity = UOp.const(identity_element(op, reduction.dtype), reduction.dtype)
-        outputs = {_key(reduction, point): point for point in points}
+        outputs = {key(reduction, point): point for point in points}
 
         def add(start: list[UOp], output: Point, tiles: list[_Tile]) -> UOp:
             for tile in tiles:
-                terms = [self.value(reduction.src[0], output | point) for point in tile.points]
+                terms = [self.instances.value(reduction.src[0], output | x) for x in tile.points]
                 terms = [term.cast(reduction.dtype) for term in terms]
                 if not start and op is Ops.MAX and team.size > 1:
                     # A maximum keeps a NaN on its left and drops one on its right. A member that
@@ -148,34 +152,14 @@ class _Thread:
             starts = [[finished.index(at).load()] for at in places]
         parts = [add(*each, walk.rest) for each in zip(starts, outputs.values(), strict=True)]
         results = combine(op, parts, team, self.number, next(self.slots))
-        self.values.update(zip(outputs, results, strict=True))
+        self.instances.known.update(zip(outputs, results, strict=True))
 
     def stores(self, tiles: list[_Tile], swept: list[_Tile]) -> list[UOp]:
-        buffer, index = self.nest.target.src
-        stores = []
-        for tile in itertools.starmap(_product, itertools.product(tiles, swept)):
-            for point in tile.points:
-                place = self.value(index.get_idx(), point)
-                is_stored = tile.is_inside & self.value(index.get_valid(), point)
-                value = self.value(self.nest.value, point)
-                stores.append(buffer.index(masked(place, is_stored)).store(value))
-        return stores
-
-    def value(self, root: UOp, point: Point) -> UOp:
-        """An expression of the nest at one point. Points share all that does not differ."""
-        for uop in root.toposort(lambda uop: _key(uop, point) not in self.values):
-            sources = tuple(self.values[_key(source, point)] for source in uop.src)
-            if uop.op in (Ops.FLOORDIV, Ops.FLOORMOD) and uop.dtype == dtypes.weakint:
-                # A thread past the edge computes an index even where a length to divide by is 0.
-                sources = (sources[0], sources[1].maximum(1)) if sources[1].vmin == 0 else sources
-            value = point[uop] if uop in point else uop.replace(src=sources)
-            # tinygrad would add the load itself, but not for a shuffle.
-            self.values[_key(uop, point)] = value.load() if is_access(uop) else value
-        return self.values[_key(root, point)]
-
-
-def _key(uop: UOp, point: Point) -> tuple[UOp, ...]:
-    return (uop, *(point.get(axis, axis) for axis in uop.ranges))
+        return [
+            self.instances.store(self.nest, point, tile.is_inside)
+            for tile in itertools.starmap(_product, itertools.product(tiles, swept))
+            for point in tile.points
+        ]
 
 
 def _tile(space: Space, number: UOp) -> _Tile:

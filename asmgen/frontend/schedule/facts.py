@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from asmgen.frontend.schedule.cores import Core
+
 
 @dataclass(frozen=True)
 class ChipFacts:
@@ -20,6 +22,13 @@ class ChipFacts:
     line_bytes: int = 128
     # How many terms of a sum a multiprocessor gets through in the time that a launch takes.
     launch_terms: int = 48 * 1024
+    # What the blocks on one multiprocessor share: registers of 32 bits, and shared memory.
+    registers: int = 64 * 1024
+    all_shared_bytes: int = 64 * 1024
+    cores: tuple[Core, ...] = ()
+    # Whether the target selects `ops.LOAD_MATRICES`, and whether it gains from `ops.SETTLE`.
+    loads_matrices: bool = False
+    copies_asynchronously: bool = False
 
     @property
     def threads(self) -> int:

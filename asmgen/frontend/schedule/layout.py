@@ -129,6 +129,18 @@ class Layout:
         return self.repeats * math.prod(tile.get(axis, 1) for axis in reduction.ranges)
 
 
+def block_number(blocks: UOp) -> UOp:
+    # tinygrad takes at most one block for exactly one, which would load from an empty tensor.
+    return UOp.special(blocks * 2 if blocks.vmin < blocks.vmax == 1 else blocks, "gidx0")
+
+
+def kernel_name(blocks: UOp, threads: int, outputs: int, lengths: list[UOp]) -> str:
+    """As tinygrad's: the blocks, the threads, a thread's outputs, and each sum's length."""
+    sizes = [blocks, UOp.const(threads), UOp.const(outputs), *lengths]
+    words = [str(size.vmax) if size.vmin == size.vmax else "n" for size in sizes]
+    return "_".join(["r" if lengths else "E", *(word for word in words if word != "1")])
+
+
 def digits(number: UOp, radices: list[UOp]) -> list[UOp]:
     """The digits of a number that is less than the product of `radices`, the lowest first."""
     found = []

@@ -27,6 +27,9 @@ from tinygrad.uop.symbolic import sym
 
 Axes = tuple[UOp, ...]
 
+# An operand that is used more often than this is worth a tile in shared memory.
+MOST_REUSE = 8
+
 _PLAIN_OPS = {
     *GroupOp.Elementwise,
     *(Ops.SINK, Ops.END, Ops.STORE, Ops.REDUCE, Ops.INDEX),
@@ -132,6 +135,11 @@ def loads(value: UOp) -> list[UOp]:
 
 def is_access(uop: UOp) -> bool:
     return uop.op is Ops.INDEX and uop.src[0].op is Ops.PARAM
+
+
+def is_guarded(value: UOp) -> bool:
+    """Whether it is one of `condition.where(something, 0)`."""
+    return value.op is Ops.WHERE and value.src[2].op is Ops.CONST and value.src[2].val == 0
 
 
 def loads_in(reduction: UOp) -> list[UOp]:

@@ -1,7 +1,7 @@
 """Chooses a kernel's layout, by formula, from its strides and sizes.
 
-Needs: a nest. Guarantees: a layout that fits the chip, or None for a kernel that tinygrad's
-heuristics suit better: a product of matrices, or less work than one warp has lanes.
+Needs: a nest. Guarantees: a layout that fits the chip, or None for a kernel that memory does
+not bound: one that uses all its operands many times, or has less work than a warp has lanes.
 
 1. Lanes go along the axis in which the largest operand is contiguous, with a vector each.
 2. A thread takes several outputs that share an operand, and loads that once.
@@ -18,6 +18,7 @@ from tinygrad.uop.ops import UOp
 from asmgen.frontend.schedule.facts import ChipFacts
 from asmgen.frontend.schedule.layout import Layout, Space
 from asmgen.frontend.schedule.nest import (
+    MOST_REUSE,
     Axes,
     Nest,
     alignment,
@@ -29,14 +30,13 @@ from asmgen.frontend.schedule.nest import (
     stride,
     volume,
 )
+from asmgen.frontend.schedule.tiles.product import products
 from asmgen.frontend.shuffle import WARP_SIZE
 
 # A thread writes out this many terms with no loop, and so keeps them in registers.
 UNROLLED_TERMS = 32
 # A thread takes at least this many tiles of a sum, so that as many loads are in flight.
 _LEAST_STEPS = 4
-# An operand that is used more often than this is worth a tile in shared memory.
-_MOST_REUSE = 8
 # The usual number of outputs that a thread takes, and the longest axis that it takes whole.
 _FEW = 4
 
@@ -45,7 +45,9 @@ def plan(nest: Nest, chip: ChipFacts) -> Layout | None:
     work = max(map(nest.terms, nest.reductions), default=0)
     if max(work, volume(nest.outputs)) <= WARP_SIZE or not all(map(loads_in, nest.reductions)):
         return None
-    if any(_reuse(nest, reduction) > _MOST_REUSE for reduction in nest.reductions):
+    if any(_reuse(nest, reduction) > MOST_REUSE for reduction in nest.reductions):
+        return None
+    if products(nest, chip):
         return None
     layout = _plan_reduction(nest, chip) if nest.reductions else _plan_elementwise(nest, chip)
     # Threads are numbered in 32 bits.
@@ -81,7 +83,7 @@ def _plan_reduction(nest: Nest, chip: ChipFacts) -> Layout:
     sweep = Space(swept, {axis: _width(nest.target, axis, operands, chip) for axis in swept[:1]})
 
     # The outputs that share the whole of the largest operand, as a small batch does.
-    tile = _with_whole_axes({}, (axis for axis in kept if not stride(source, axis)), _MOST_REUSE)
+    tile = _with_whole_axes({}, (axis for axis in kept if not stride(source, axis)), MOST_REUSE)
     lane_axis = _lane_axis(nest, main, chip)
     if lane_axis in kept:
         # What a lesser reduction depends on must be the same in all lanes, which then share it.
@@ -98,7 +100,7 @@ def _plan_reduction(nest: Nest, chip: ChipFacts) -> Layout:
         sharing = [a for a in axes if a not in tile and any(not stride(x, a) for x in operands)]
         spare = nest.terms(main) // (chip.threads * terms[main].tile_size * _LEAST_STEPS)
         for axis in sharing[:1]:
-            tile[axis] = _divisor(axis, min(spare, _FEW, _MOST_REUSE // math.prod(tile.values())))
+            tile[axis] = _divisor(axis, min(spare, _FEW, MOST_REUSE // math.prod(tile.values())))
         columns, rows = Space(), Space(axes, tile)
         lanes = _lanes_in_line(source, terms[main].tile.get(lane_axis, 1), chip)
         across, depth = 1, min(lanes, _power_of_two(terms[main].most))

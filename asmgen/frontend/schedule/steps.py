@@ -13,6 +13,7 @@ from tinygrad.uop.ops import AxisType, KernelInfo, UOp
 from asmgen.frontend.atomics import writes
 from asmgen.frontend.schedule.facts import ChipFacts
 from asmgen.frontend.schedule.nest import Nest, read_nest, simplified
+from asmgen.frontend.schedule.tiles.windows import sum_over_taps
 
 
 class Step(NamedTuple):
@@ -44,7 +45,9 @@ class Step(NamedTuple):
         return read_nest(_with_slots(kernel, slots))
 
 
-_simplified = functools.lru_cache(maxsize=256)(simplified)
+@functools.lru_cache(maxsize=256)
+def _simplified(kernel: UOp) -> UOp:
+    return sum_over_taps(simplified(kernel))
 
 
 def make_step(store: UOp, outputs: Iterable[UOp], chip: ChipFacts) -> Step:

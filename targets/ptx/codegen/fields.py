@@ -10,7 +10,17 @@ all do, that instruction dies:
 
 from collections.abc import Sequence
 
-from asmgen.compiler.ir import F32, I32, Access, AssemblyInstruction, Opcode, Operand, Register, ops
+from asmgen.compiler.ir import (
+    F32,
+    I32,
+    Access,
+    AssemblyInstruction,
+    Constant,
+    Opcode,
+    Operand,
+    Register,
+    ops,
+)
 from asmgen.compiler.selection import Selector
 from asmgen_targets.ptx.codegen.mnemonics import mnemonic, plain_mnemonic
 
@@ -62,7 +72,7 @@ class Fields:
         return True
 
     def words(self, values: Sequence[Operand], bits: int) -> tuple[Operand, ...]:
-        """`values` side by side in words, as a tensor core takes them."""
+        """`values` side by side in words, as a wide access or a tensor core takes them."""
         count = 32 // bits
         rows = (tuple(values[at : at + count]) for at in range(0, len(values), count))
         return tuple(self.wholes.get(row) or self._join(row, bits) for row in rows)
@@ -70,6 +80,10 @@ class Fields:
     def _join(self, row: Sequence[Operand], bits: int) -> Operand:
         if len(row) == 1:
             return row[0]
+        if all(isinstance(each, Constant) for each in row):
+            return self._number(
+                sum(each.low % (1 << bits) << bits * at for at, each in enumerate(row))
+            )
         half = len(row) // 2
         low, high = self._join(row[:half], bits), self._join(row[half:], bits)
         return self.selector.helper(_PERMUTE, I32, low, high, self._number(_JOINS[bits * half]))

@@ -5,14 +5,16 @@ register files have no end, and good PTX is what ptxas makes few instructions of
 """
 
 import math
-from dataclasses import replace
 
 from asmgen.compiler.ir import F16, F32, F64, Kernel, Opcode, Register, Space, Type, ops
 from asmgen.compiler.ir.types import BF16, E4M3, E5M2, Minifloat
 from asmgen.compiler.machine import RegisterFile
+from asmgen.compiler.passes.uniformity import mark_uniform
+from asmgen.compiler.pipeline import Pass
 from asmgen.frontend.language import AssemblyLanguage
 from asmgen.settings import Settings
 from asmgen_targets.ptx import chips
+from asmgen_targets.ptx.codegen.copies import copy_asynchronously
 from asmgen_targets.ptx.codegen.printer import REGISTER_PREFIXES, print_kernel
 from asmgen_targets.ptx.codegen.selection import PTXSelector
 
@@ -25,7 +27,7 @@ class PTXLanguage(AssemblyLanguage):
     def __init__(self, chip: chips.Chip, settings: Settings | None = None) -> None:
         super().__init__(settings)
         self.chip = chip
-        self.limits = replace(chips.LIMITS, chip=chip.name)
+        self.limits = chip.limits
 
     def offset_range(self, space: Space) -> range:
         return _OFFSETS
@@ -49,6 +51,12 @@ class PTXLanguage(AssemblyLanguage):
     def increments_pointers(self, space: Space) -> bool:
         # A 64-bit addition takes the chip two instructions, and a widening multiply-add only one.
         return space is not Space.GLOBAL
+
+    def passes(self) -> list[Pass]:
+        passes = super().passes()
+        at = next(at for at, each in enumerate(passes) if each.run is mark_uniform)
+        passes.insert(at, Pass("copy asynchronously", copy_asynchronously))
+        return passes
 
     def select(self, kernel: Kernel) -> None:
         PTXSelector(kernel, self.chip, self.settings).run()

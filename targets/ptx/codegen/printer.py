@@ -17,13 +17,20 @@ from asmgen.compiler.ir import (
     Operand,
     Parameter,
     Register,
+    Space,
     ops,
 )
 from asmgen.settings import Settings
 from asmgen_targets.ptx import chips
 from asmgen_targets.ptx.chips import Chip
 from asmgen_targets.ptx.codegen.mnemonics import Mnemonic, storage
-from asmgen_targets.ptx.codegen.selection import SPACES, parameter_type
+from asmgen_targets.ptx.codegen.selection import (
+    DYNAMIC_SHARED,
+    SPACES,
+    has_dynamic_shared,
+    parameter_type,
+)
+from asmgen_targets.ptx.runtime.listing import dynamic_shared_line
 
 REGISTER_PREFIXES = {BOOL: "%p", I32: "%r", I64: "%rd", F16: "%h", F32: "%f", F64: "%fd"}
 _LITERALS = {F16: "0x{:04X}", F32: "0f{:08X}", F64: "0d{:016X}"}
@@ -43,6 +50,7 @@ def print_kernel(kernel: Kernel, chip: Chip, settings: Settings) -> str:
         f".target {chip.name}",
         ".address_size 64",
         "",
+        *_dynamic_shared(kernel),
         f".visible .entry {entry_name(kernel.name)}(",
         ",\n".join(map(_parameter, kernel.parameters)),
         ")",
@@ -72,6 +80,13 @@ def _version(kernel: Kernel, chip: Chip) -> str:
     return max(versions, key=float)
 
 
+def _dynamic_shared(kernel: Kernel) -> list[str]:
+    if not has_dynamic_shared(kernel):
+        return []
+    _, size = kernel.lay_out(Space.SHARED)
+    return [dynamic_shared_line(size), f".extern .shared .align 16 .b8 {DYNAMIC_SHARED}[];", ""]
+
+
 def _parameter(parameter: Buffer | Parameter) -> str:
     if isinstance(parameter, Buffer):
         # The launchers read the alignment back from here.
@@ -96,6 +111,8 @@ def _declarations(kernel: Kernel) -> list[str]:
         if prefix in kernel.register_counts
     ]
     for buffer in kernel.buffers:
+        if buffer.space is Space.SHARED and has_dynamic_shared(kernel):
+            continue
         array = f"{buffer.name}[{max(buffer.size, 1)}]"
         lines.append(f"    .{SPACES[buffer.space]} .align {buffer.alignment} .b8 {array};")
     return lines

@@ -6,6 +6,7 @@ from tinygrad.helpers import Target
 from asmgen.frontend.renderer import AssemblyRenderer
 from asmgen.frontend.schedule.facts import ChipFacts
 from asmgen_targets.ptx import chips
+from asmgen_targets.ptx.codegen.cores import cores_of
 from asmgen_targets.ptx.codegen.language import PTXLanguage
 from asmgen_targets.ptx.runtime.compiler import compiler_for, usable_shared_bytes
 
@@ -23,7 +24,12 @@ class ASMGENRenderer(AssemblyRenderer):
         self.compiler = compiler_for(target)
         # An H100 has 132 multiprocessors, and an RTX 4090 has 128.
         self.chip_facts = ChipFacts(
-            multiprocessors=128, shared_bytes=usable_shared_bytes(target, self.chip)
+            multiprocessors=128,
+            shared_bytes=usable_shared_bytes(target, self.chip),
+            all_shared_bytes=self.chip.shared_bytes,
+            cores=cores_of(self.chip),
+            loads_matrices=True,
+            copies_asynchronously=self.chip.capability >= 80,
         )
 
     def language(self) -> PTXLanguage:

@@ -20,6 +20,7 @@ from asmgen.compiler.ir import (
     F32,
     I32,
     I64,
+    Access,
     AssemblyInstruction,
     Axis,
     Constant,
@@ -38,11 +39,12 @@ from asmgen.compiler.passes.dead_code import remove_dead_code
 from asmgen.compiler.selection import Selector
 from asmgen.errors import CompileError
 from asmgen.settings import Settings
-from asmgen_targets.ptx.chips import Chip
+from asmgen_targets.ptx.chips import MAX_STATIC_SHARED_BYTES, Chip
 from asmgen_targets.ptx.codegen.fields import Fields
-from asmgen_targets.ptx.codegen.mnemonics import mnemonic, plain_mnemonic, storage
+from asmgen_targets.ptx.codegen.mnemonics import Mnemonic, mnemonic, plain_mnemonic, storage
 
 SPACES = {Space.GLOBAL: "global", Space.SHARED: "shared", Space.PRIVATE: "local"}
+DYNAMIC_SHARED = "dynamic_shared"
 _SPECIAL_REGISTERS = {ops.THREAD_INDEX: "tid", ops.BLOCK_INDEX: "ctaid", ops.BLOCK_SIZE: "ntid"}
 _APPROXIMATIONS = {ops.RECIPROCAL: "rcp", ops.SQRT: "sqrt", ops.EXP2: "ex2"}
 _MUL_WIDE = mnemonic("mul.wide.s32", "a * b, as 64 bits")
@@ -61,10 +63,12 @@ _ATOMICS = {
     ops.EXCHANGE: "exch.b",
     ops.COMPARE_EXCHANGE: "cas.b",
 }
+_COMMIT = mnemonic("cp.async.commit_group", "end a phase of copies", None, ops.SETTLE.effects)
 # The tiles of `mma` (m, n, k and the input type), and the first chip that has each.
 _TILES = {
     (16, 8, 8, "f16"): 75,
     **dict.fromkeys(((16, 8, 16, "f16"), (16, 8, 16, "bf16"), (16, 8, 8, "f32")), 80),
+    (16, 8, 32, "i8"): 80,
     **dict.fromkeys(((16, 8, 32, "e4m3"), (16, 8, 32, "e5m2")), 89),
 }
 
@@ -75,10 +79,24 @@ def parameter_type(parameter: Parameter) -> str:
     return f"{'s' if parameter.signed else 'u'}{parameter.bits}"
 
 
+def has_dynamic_shared(kernel: Kernel) -> bool:
+    """Whether its shared buffers are too large to declare, and lie in what its launch asks for."""
+    return kernel.lay_out(Space.SHARED)[1] > MAX_STATIC_SHARED_BYTES
+
+
 def _group(first: int, count: int) -> str:
     """The layout of `count` operands as one, which PTX puts in braces."""
-    fields = ", ".join(f"{{{at}}}" for at in range(first, first + count))
-    return fields if count == 1 else "{{" + fields + "}}"
+    return f"{{{first}}}" if count == 1 else _matrix(first, count)
+
+
+def _matrix(first: int, count: int) -> str:
+    """A part of a matrix has braces even if it is one register."""
+    return "{{" + ", ".join(f"{{{at}}}" for at in range(first, first + count)) + "}}"
+
+
+def _fills_words(values: Sequence[Operand], access: Access) -> bool:
+    """Whether `values` are narrow integers, which an access moves as whole words."""
+    return access.bits < values[0].type.bits and len(values) * access.bits % 32 == 0
 
 
 class PTXSelector(Selector):
@@ -94,7 +112,10 @@ class PTXSelector(Selector):
             remove_dead_code(self.kernel)  # A word that is only passed on need not be split.
 
     def select(self, instruction: AssemblyInstruction) -> None:
-        _SPECIAL_CASES.get(instruction.op, PTXSelector.plain)(self, instruction)
+        if isinstance(instruction.op, Mnemonic):
+            self.builder.append(instruction)
+        else:
+            _SPECIAL_CASES.get(instruction.op, PTXSelector.plain)(self, instruction)
 
     def keep(self, instruction: AssemblyInstruction) -> None:
         if instruction.op is ops.IF or instruction.op is ops.END_LOOP:
@@ -175,8 +196,16 @@ class PTXSelector(Selector):
         )
 
     def base(self, instruction: AssemblyInstruction) -> None:
+        offsets, _ = self.kernel.lay_out(Space.SHARED)
         if instruction.outputs[0].type is I64:
             self.become(instruction, "ld.param.u64", "{0}, [{detail}]")
+        elif has_dynamic_shared(self.kernel) and instruction.detail in offsets:
+            start = self.helper(
+                mnemonic("mov.u32", ops.BASE.meaning, f"{{0}}, {DYNAMIC_SHARED}"), I32
+            )
+            offset = self.kernel.constant(I32, offsets[instruction.detail])
+            instruction.op, instruction.inputs, instruction.detail = ops.ADD, (start, offset), None
+            self.plain(instruction)
         else:
             self.become(instruction, "mov.u32", "{0}, {detail}")
 
@@ -196,6 +225,10 @@ class PTXSelector(Selector):
     def barrier(self, instruction: AssemblyInstruction) -> None:
         self.become(instruction, "bar.sync", "0")
 
+    def settle(self, instruction: AssemblyInstruction) -> None:
+        self.builder.append(AssemblyInstruction(_COMMIT, source=instruction.source))
+        self.become(instruction, "cp.async.wait_group")
+
     def shuffle(self, instruction: AssemblyInstruction) -> None:
         """The last two operands say that the whole warp takes part, as one group."""
         value, distance = instruction.inputs
@@ -205,10 +238,17 @@ class PTXSelector(Selector):
     def load(self, instruction: AssemblyInstruction) -> None:
         (address, *fallbacks), values = instruction.inputs, instruction.outputs
         access = instruction.access
-        if access.bits < values[0].type.bits and not (fallbacks or len(values) * access.bits % 32):
+        if _fills_words(values, access):
             self.load_narrow_integers(instruction)
             return
         words = self.words_for(values)
+        if instruction.op in (ops.LOAD_MATRICES, ops.LOAD_TRANSPOSED):
+            turn = ".trans" * (instruction.op is ops.LOAD_TRANSPOSED)
+            name = f"ldmatrix.sync.aligned.m8n8.x{len(words)}{turn}.shared.b16"
+            layout = f"{_matrix(0, len(words))}, [{{{len(words)}}}{{detail}}]"
+            instruction.op = mnemonic(name, instruction.op.meaning, layout, instruction.op.effects)
+            self.write_vector(instruction, words, values)
+            return
         instruction.inputs = (address, *self.packed(fallbacks))
         instruction.tied = instruction.predicate is not None
         layout = f"{_group(0, len(words))}, [{_group(len(words), 1)}{{detail}}]"
@@ -220,6 +260,8 @@ class PTXSelector(Selector):
         access, values = instruction.access, instruction.outputs
         count = 32 // access.bits
         words = tuple(self.kernel.register(I32, first.uniform) for first in values[::count])
+        address, *fallbacks = instruction.inputs
+        instruction.inputs = (address, *self.fields.words(fallbacks, access.bits))
         instruction.outputs, instruction.detail = words, access._replace(bits=32, signed=False)
         self.load(instruction)
         for at, word in enumerate(words):
@@ -227,7 +269,10 @@ class PTXSelector(Selector):
             self.fields.split(word, values[at * count : (at + 1) * count], access)
 
     def store(self, instruction: AssemblyInstruction) -> None:
-        address, *values = instruction.inputs
+        (address, *values), access = instruction.inputs, instruction.access
+        if _fills_words(values, access):
+            values = list(self.fields.words(values, access.bits))
+            instruction.detail = access._replace(bits=32, signed=False)
         words = self.packed(values)
         parts = self.gather(words) if len(words) > 1 else words
         instruction.inputs = (address, *parts)
@@ -294,10 +339,10 @@ class PTXSelector(Selector):
         matrices = [self.gather(self.packed(each)) for each in (a, b, inputs[-len(sums) :])]
         groups, first = [], 0
         for matrix in (words, *matrices):
-            group = _group(first, len(matrix))
-            groups.append("{{" + group + "}}" if len(matrix) == 1 else group)
+            groups.append(_matrix(first, len(matrix)))
             first += len(matrix)
-        factor, total = "tf32" if shape.factors == "f32" else shape.factors, shape.sums
+        factor = {"f32": "tf32", "i8": "s8"}.get(shape.factors, shape.factors)
+        total = "s32" if shape.sums == "i32" else shape.sums
         name = f"mma.sync.aligned.{shape.tile}.row.col.{total}.{factor}.{factor}.{total}"
         instruction.op = mnemonic(name, ops.MMA.meaning, ", ".join(groups), ops.MMA.effects)
         instruction.inputs = tuple(part for matrix in matrices for part in matrix)
@@ -345,7 +390,7 @@ class PTXSelector(Selector):
 _SPECIAL_CASES: dict[Opcode, Callable[[PTXSelector, AssemblyInstruction], None]] = {
     **dict.fromkeys(_SPECIAL_REGISTERS, PTXSelector.special_register),
     **dict.fromkeys(_APPROXIMATIONS, PTXSelector.function),
-    **dict.fromkeys((ops.LOAD, ops.READ), PTXSelector.load),
+    **dict.fromkeys((ops.LOAD, ops.READ, ops.LOAD_MATRICES, ops.LOAD_TRANSPOSED), PTXSelector.load),
     **dict.fromkeys(_ATOMICS, PTXSelector.atomic),
     ops.STORE: PTXSelector.store,
     ops.TO_MINIFLOAT: PTXSelector.to_minifloat,
@@ -356,6 +401,7 @@ _SPECIAL_CASES: dict[Opcode, Callable[[PTXSelector, AssemblyInstruction], None]]
     ops.BASE: PTXSelector.base,
     ops.ADDRESS: PTXSelector.address,
     ops.BARRIER: PTXSelector.barrier,
+    ops.SETTLE: PTXSelector.settle,
     ops.SHUFFLE: PTXSelector.shuffle,
     ops.MMA: PTXSelector.mma,
 }

@@ -10,6 +10,7 @@ from tinygrad.uop.ops import UOp
 from asmgen.frontend.renderer import AssemblyRenderer
 from asmgen.frontend.schedule.facts import ChipFacts
 from asmgen_targets.rdna import chips
+from asmgen_targets.rdna.codegen.cores import cores_of
 from asmgen_targets.rdna.codegen.language import RDNALanguage
 from asmgen_targets.rdna.runtime.compiler import CodeObjectCompiler
 
@@ -22,13 +23,15 @@ class ASMGENRenderer(AssemblyRenderer):
     # A dispatch packet holds the grid in threads, in 32 bits for each axis.
     global_prod_max = (2**32 - 1,) * 3
     shared_max = chips.MAX_LDS_BYTES
-    # The compute units of an RX 7900 XTX.
-    chip_facts = ChipFacts(multiprocessors=96, shared_bytes=shared_max)
 
     def __init__(self, target: Target) -> None:
         self.chip = chips.find_chip(target.arch)
         super().__init__(target)
         self.compiler = CodeObjectCompiler(self.chip)
+        # The compute units of an RX 7900 XTX.
+        self.chip_facts = ChipFacts(
+            96, self.shared_max, registers=96 * 1024, cores=cores_of(self.chip)
+        )
 
     def render(self, uops: list[UOp]) -> str:
         self.compiler.generated = super().render(uops)

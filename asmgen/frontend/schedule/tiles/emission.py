@@ -19,7 +19,7 @@ One barrier a step is enough, since the tiles that are written are not the ones 
 import math
 
 from tinygrad.uop import Ops
-from tinygrad.uop.ops import AxisType, KernelInfo, UOp
+from tinygrad.uop.ops import KernelInfo, UOp
 
 from asmgen.frontend.hints import UNROLLED, Lag
 from asmgen.frontend.schedule.cores import ACROSS, DOWN, across, down, locate
@@ -166,7 +166,9 @@ class _Thread:
             is_even = self.number % 2 < 1
             got = butterfly(is_even.where(second, first), 1)
             values = is_even.where(first, got), is_even.where(got, second)
-            code.do(*(code.element(self.sums, x).store(y) for x, y in zip(places, values, strict=True)))
+            code.do(
+                *(code.element(self.sums, x).store(y) for x, y in zip(places, values, strict=True))
+            )
         bit = len(self.core.sums.elements)
         self.lanes, self.elements = (
             (self.elements[bit], *self.lanes[1:]),

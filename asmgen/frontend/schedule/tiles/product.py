@@ -32,6 +32,7 @@ from asmgen.frontend.schedule.nest import (
     extent,
     folded,
     is_access,
+    is_guarded,
     largest,
     loads,
     masked,
@@ -101,10 +102,15 @@ class Product:
         return _widened(self.reduction.dtype)
 
 
-def read_product(nest: Nest, reduction: UOp, chip: ChipFacts) -> Product | None:
-    """`reduction` as a product, if it is one that is worth tiles."""
+def products(nest: Nest, chip: ChipFacts) -> list[Product]:
+    """The reductions that are products, and are worth tiles."""
+    found = (_read_product(nest, reduction, chip) for reduction in nest.reductions)
+    return [product for product in found if product is not None]
+
+
+def _read_product(nest: Nest, reduction: UOp, chip: ChipFacts) -> Product | None:
     term, guards = reduction.src[0], []
-    if _is_guarded(term):
+    if is_guarded(term):
         guards, term = [term.src[0]], term.src[1]
     term = term.src[0] if term.op is Ops.CAST else term
     kinds = {dtypes.is_float(each.dtype) for each in (term, reduction)}
@@ -154,7 +160,7 @@ def _in_tiles(values: list[UOp], sums: DType, chip: ChipFacts) -> tuple[Core | N
 
 def _as_bytes(value: UOp) -> UOp | None:
     """The int8 that `value` was widened from."""
-    if _is_guarded(value) and (inner := _as_bytes(value.src[1])) is not None:
+    if is_guarded(value) and (inner := _as_bytes(value.src[1])) is not None:
         return value.src[0].where(inner, inner.const_like(0))
     return value.src[0] if value.op is Ops.CAST and value.src[0].dtype == dtypes.int8 else None
 
@@ -165,13 +171,9 @@ def _widened(dtype: DType) -> DType:
     return dtypes.float32 if dtypes.is_float(dtype) else dtypes.int32
 
 
-def _is_guarded(value: UOp) -> bool:
-    return value.op is Ops.WHERE and value.src[2].op is Ops.CONST and value.src[2].val == 0
-
-
 def _with_mask_inside(value: UOp) -> UOp:
     """A masked load gives 0 by itself, so padding needs no more than that."""
-    if not _is_guarded(value) or not is_access(inner := _with_mask_inside(value.src[1])):
+    if not is_guarded(value) or not is_access(inner := _with_mask_inside(value.src[1])):
         return value
     guard, (buffer, index) = value.src[0], inner.src
     if loads(guard) or loads(index):

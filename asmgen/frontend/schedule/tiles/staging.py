@@ -136,7 +136,10 @@ class Stager:
             code.unrolled(height) as row,
             code.unrolled(run) as within,
         ):
-            rows, runs = (row, along(1 - tile.direction, height)), (within, along(tile.direction, run))
+            rows, runs = (
+                (row, along(1 - tile.direction, height)),
+                (within, along(tile.direction, run)),
+            )
             other, vector = (runs, rows) if tile.is_turned else (rows, runs)
             starts = [(self.thread, tile.patches[:bits]), (patch, tile.patches[bits:]), other]
             place = self._place(step, *locate(*starts, vector))
@@ -146,7 +149,9 @@ class Stager:
             term, is_term = self._term(step, term)
             point = self.span.point(output, *offsets[DOWN])
             point |= _point(self.factor.terms, term, *offsets[ACROSS])
-            yield _Element((patch * height + row) * run + within, place, self.batch | point, is_term)
+            yield _Element(
+                (patch * height + row) * run + within, place, self.batch | point, is_term
+            )
 
     def _ordered(self, pattern: Pattern) -> Pattern:
         return tuple((self.order.get(output, output), term) for output, term in pattern)

@@ -1,11 +1,11 @@
 """A tiled schedule, as data.
 
-    +--------+--------+      A block computes a tile of the result. Its warps divide that, and
-    | warp 0 | warp 1 |      each warp's part is a grid of *fragments*, of the core's size.
-    +--------+--+--+--+
-    | warp 2 |  |  |  |      The block takes the terms `depth` at a time. In each such *step*, it
-    |        +--+--+--+      has a tile of each factor in shared memory.
-    +--------+--+--+--+
++--------+--------+      A block computes a tile of the result. Its warps divide that, and
+| warp 0 | warp 1 |      each warp's part is a grid of *fragments*, of the core's size.
++--------+--+--+--+
+| warp 2 |  |  |  |      The block takes the terms `depth` at a time. In each such *step*, it
+|        +--+--+--+      has a tile of each factor in shared memory.
++--------+--+--+--+
 """
 
 from dataclasses import dataclass
