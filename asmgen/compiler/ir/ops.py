@@ -69,8 +69,8 @@ OFFSET = _pure("offset", "dw>d", "base + unsigned byte offset, which an access a
 LOAD = Opcode("load", "read memory that may change", None, READS, Access)
 READ = _pure("read", None, "read a buffer that the kernel never writes", detail=Access)
 STORE = Opcode("store", "write memory", None, WRITES, Access)
-# The warp loads up to four matrices, of 8 rows of 16 bytes, from shared memory. Lane 8 * i + j names
-# row j of matrix i. From each matrix, lane 4 * j + k gets word k of row j.
+# The warp loads up to four matrices, of 8 rows of 16 bytes, from shared memory. Lane 8 * i + j
+# names row j of matrix i. From each matrix, lane 4 * j + k gets word k of row j.
 LOAD_MATRICES, LOAD_TRANSPOSED = (
     Opcode(name, meaning, None, Effects(reads=True, convergent=True, varies=True), Access)
     for name, meaning in (

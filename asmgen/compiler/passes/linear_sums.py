@@ -69,7 +69,9 @@ class Sums:
             if not isinstance(last, Constant):
                 return None
             total = total.times(last.value if op is ops.MUL else 1 << last.value)
-        if len(total.terms) <= _MOST_TERMS:
+        # A remainder's parts would hide that it is not negative.
+        is_remainder = bounds(total.terms)[0] + total.constant < 0 <= instruction.outputs[0].low
+        if len(total.terms) <= _MOST_TERMS and not is_remainder:
             self._known[instruction.outputs[0]] = total
         return total
 

@@ -63,6 +63,7 @@ _ATOMICS = {
     ops.EXCHANGE: "exch.b",
     ops.COMPARE_EXCHANGE: "cas.b",
 }
+_DYNAMIC_BASE = mnemonic("mov.u32", ops.BASE.meaning, f"{{0}}, {DYNAMIC_SHARED}")
 _COMMIT = mnemonic("cp.async.commit_group", "end a phase of copies", None, ops.SETTLE.effects)
 # The tiles of `mma` (m, n, k and the input type), and the first chip that has each.
 _TILES = {
@@ -200,9 +201,7 @@ class PTXSelector(Selector):
         if instruction.outputs[0].type is I64:
             self.become(instruction, "ld.param.u64", "{0}, [{detail}]")
         elif has_dynamic_shared(self.kernel) and instruction.detail in offsets:
-            start = self.helper(
-                mnemonic("mov.u32", ops.BASE.meaning, f"{{0}}, {DYNAMIC_SHARED}"), I32
-            )
+            start = self.helper(_DYNAMIC_BASE, I32)
             offset = self.kernel.constant(I32, offsets[instruction.detail])
             instruction.op, instruction.inputs, instruction.detail = ops.ADD, (start, offset), None
             self.plain(instruction)

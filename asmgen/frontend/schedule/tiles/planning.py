@@ -24,8 +24,9 @@ _MOST_REGISTERS, _MOST_SUMS, _ADDRESSES = 248, 128, 24
 _MOST_WARPS = 8
 # In one step, a thread brings at most so many bytes, and does at most so many multiply-adds.
 _MOST_BYTES, _MOST_MULTIPLY_ADDS = 128, 1024
-# A multiprocessor starts so many warps' instructions a cycle, and gets so many bytes from L2.
-_ISSUE_SLOTS, _L2_BYTES = 4, 24
+# A multiprocessor starts so many warps' instructions a cycle, and gets so many bytes from the L2
+# cache, or from memory.
+_ISSUE_SLOTS, _L2_BYTES, _MEMORY_BYTES = 4, 24, 12
 # In cycles.
 _MEMORY_LATENCY, _LAUNCH = 500, 4000
 
@@ -146,17 +147,26 @@ def cycles(tiling: Tiling, chip: ChipFacts, parts: int = 1) -> float:
     instructions += rounds * math.prod(tiling.fragments) if core.factors else multiply_adds
     brought = sum(tile.share * tile.itemsize for tile in tiling.tiles) * WARP_SIZE
     # Lanes that read the same bytes share a cycle.
-    banks = read * (4 if core.factors else 2) + 2 * brought // chip.line_bytes
+    banks = read * (4 if core.factors else 2) + sum(_lines(tile, chip) for tile in tiling.tiles)
 
     finish = 4 * tiling.sums
     issue = max(steps * instructions + finish, steps * multiply_adds * 128 / core.rate)
     arithmetic = turns * warps * issue / min(_ISSUE_SLOTS, resident * warps)
-    fetched = blocks * warps * steps * brought / (chip.multiprocessors * _L2_BYTES)
-    memory = max(turns * warps * steps * banks, fetched)
+    fetched = max(
+        blocks * warps * steps * brought / _L2_BYTES, tiling.product.bytes / _MEMORY_BYTES
+    )
+    memory = max(turns * warps * steps * banks, fetched / chip.multiprocessors)
     step = max(instructions, _MEMORY_LATENCY / max(tiling.stages - 1, 1))
     waiting = -(-turns // resident) * (steps * step + finish + _MEMORY_LATENCY)
     # The three overlap, but not in full.
-    return math.hypot(arithmetic, memory, waiting)
+    return math.pow(sum(each**1.5 for each in (arithmetic, memory, waiting)), 1 / 1.5)
+
+
+def _lines(tile: Tile, chip: ChipFacts) -> float:
+    """The cycles that a warp's share of a tile takes, in the L1 cache and in shared memory."""
+    run = tile.shape[tile.factor.direction] * tile.itemsize
+    size = tile.share * tile.itemsize * WARP_SIZE
+    return size / min(run, chip.line_bytes) + size / chip.line_bytes
 
 
 def _instructions(tile: Tile) -> int:

@@ -101,6 +101,12 @@ class Product:
         """The type of the sums."""
         return _widened(self.reduction.dtype)
 
+    @cached_property
+    def bytes(self) -> int:
+        """The most that it needs from memory."""
+        buffers = {access.src[0] for access in loads(self.reduction.src[0])}
+        return sum(buffer.max_numel() * buffer.dtype.itemsize for buffer in buffers)
+
 
 def products(nest: Nest, chip: ChipFacts) -> list[Product]:
     """The reductions that are products, and are worth tiles."""
