@@ -12,7 +12,7 @@ import asmgen
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("lesson", type=int, choices=range(1, 9))
+    parser.add_argument("lesson", type=int, choices=range(1, 11))
     parser.add_argument("file", type=Path, nargs="?", help="a file in place of the exercise")
     options = parser.parse_args(arguments)
     grader = importlib.import_module(f"lesson{options.lesson}.grader")

@@ -134,5 +134,5 @@ def _find(piece, output, start):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         reader = Reader(Path(scratch))
-        for path in map(page_of, sys.argv[1:] or range(1, 9)):
+        for path in map(page_of, sys.argv[1:] or range(1, 11)):
             path.write_text(reader.follow(path.read_text()))

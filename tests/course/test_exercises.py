@@ -10,6 +10,8 @@ import pytest
 
 from tests.course.lessons import COURSE
 
+HELPERS = ("counts", "judge", "listing")
+
 
 @pytest.fixture
 def check(monkeypatch, tmp_path, capsys):
@@ -17,7 +19,7 @@ def check(monkeypatch, tmp_path, capsys):
     monkeypatch.chdir(tmp_path)
     main = runpy.run_path(str(COURSE / "check.py"))["main"]
     yield lambda *arguments: (main([*map(str, arguments)]), capsys.readouterr().out)
-    for name in [x for x in sys.modules if x.startswith("lesson") or x in ("judge", "listing")]:
+    for name in [x for x in sys.modules if x.startswith("lesson") or x in HELPERS]:
         del sys.modules[name]
 
 
@@ -30,6 +32,13 @@ def solution(number):
 def test_an_exercise_fails_until_it_is_solved(check, number):
     status, message = check(number)
     assert (status, message[:8]) == (1, "Not yet.")
+    status, message = check(number, solution(number))
+    assert (status, message[:7]) == (0, "Solved."), message
+
+
+@pytest.mark.parametrize("number", [9, 10])
+def test_a_kernel_that_is_right_and_fast_is_accepted(check, number):
+    """`test_lessons.py` sees the exercise fail."""
     status, message = check(number, solution(number))
     assert (status, message[:7]) == (0, "Solved."), message
 
@@ -57,6 +66,18 @@ def test_an_exercise_fails_until_it_is_solved(check, number):
         (7, "vmcnt(1)", "0", "`v_mul_f32` runs with 0"),
         (7, "vmcnt(0)", "vmcnt(1)", "use-before-wait"),
         (7, "s_waitcnt_depctr   0xfff", "s_nop 7", "trans-use"),
+        (9, "(16, 8, 4, 2, 1)", "(8, 4, 2, 1)", "results are wrong"),
+        (9, "row < rows", "row <= rows", "out-of-bounds"),
+        (9, "sums.store(row, total, where=lane == 0)",
+         "sums.store(row, 0, where=lane == 0); sums.atomic_add(row, total, where=lane == 0)",
+         "34 requests"),
+        (9, "total += x[row, column]", "total = total + x[row, column]", "answer.py, line 13"),
+        (9, "kernel = ", "other = ", "must set `kernel`"),
+        (10, "(32, 36)", "(32, 32)", "bank conflicts"),
+        (10, "thread.barrier()  # The tiles", "# The tiles", "answer.py"),
+        (10, "thread.barrier()  # Every", "# Every", "race"),
+        (10, "x_tile[down, at]", "x.load((top + down, start + at), where=(top + down < rows) "
+         "& (start + at < depth))", "tiles of both operands"),
     ],
 )  # fmt: skip
 def test_a_mistake_is_explained(check, tmp_path, number, right, wrong, message):

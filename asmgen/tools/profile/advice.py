@@ -12,7 +12,7 @@ _NEAR = 1.3
 _BY_BOUND = {
     estimate.DRAM: "DRAM is busy, but not all the time: keep more loads in flight",
     estimate.L2: "Blocks fetch the same data again from L2: give each a larger tile",
-    estimate.L1: "It makes many requests for few bytes: load 16 bytes a lane, and reuse registers",
+    estimate.L1: "It makes many requests: load 16 bytes a lane, and load what is reused once",
     estimate.SHARED: "Shared memory is busy: keep more of each tile in registers",
     estimate.LATENCY: "Each warp waits for one result after another: unroll, or split the work",
     estimate.ISSUE: "It issues many instructions for its data: do less for each element",
@@ -40,7 +40,10 @@ def _waste(kernel: KernelProfile, card: Card) -> str | None:
     waits = bound == estimate.LATENCY
     if bound == estimate.SHARED and kernel.bank_conflicts > kernel.shared_requests / 2:
         return "Lanes conflict in the banks of shared memory: pad its rows, or swizzle them"
-    if bound in (estimate.DRAM, estimate.L2, estimate.L1) and sectors >= 2 * fewest:
+    # Neighbouring addresses that start inside a sector take one more.
+    if bound in (estimate.DRAM, estimate.L2, estimate.L1) and sectors > max(
+        1.5 * fewest, fewest + 1
+    ):
         return (
             f"A request touches {sectors:.3g} sectors where {fewest:.3g} would do: "
             "give neighbouring lanes neighbouring addresses"

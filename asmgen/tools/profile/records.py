@@ -33,6 +33,7 @@ class KernelProfile:
     bytes_needed: int
     bytes_moved: int
     dram_bytes: int
+    global_requests: int
     sectors_per_request: float | None
     fewest_sectors_per_request: float | None
     shared_requests: int

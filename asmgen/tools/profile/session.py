@@ -236,6 +236,7 @@ def _summary(account: _Account) -> KernelProfile:
         bytes_needed=round(counts.needed_bytes.sum()),
         bytes_moved=round(counts.moved_bytes.sum()),
         dram_bytes=round(main.dram_bytes),
+        global_requests=round(requests),
         sectors_per_request=counts.sectors / requests if requests else None,
         fewest_sectors_per_request=counts.fewest_sectors / requests if requests else None,
         shared_requests=round(counts.shared_requests),

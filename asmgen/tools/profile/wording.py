@@ -74,6 +74,8 @@ def facts(kernel: KernelProfile) -> dict[str, str]:
         "Launch": f"grid {grid}, block {block}, {kernel.lanes:.0%} of lanes in use",
         "Time": f"{seconds} {_basis(kernel)}; the speed of light is {light}",
         "Bytes": f"{needed} needed; {moved} moved through L2, and {dram} through DRAM",
+        "Requests": f"{kernel.global_requests:,} to global memory, and "
+        f"{kernel.shared_requests:,} to shared memory",
         "Sectors": f"{sectors:.3g} a request; {fewest:.3g} would do" if sectors else "no request",
         "Bank conflicts": conflicts if kernel.shared_requests else "no shared memory is used",
         "Occupancy": f"{kernel.occupancy:.1%}, of {kernel.most_occupancy:.0%} that the limit on "
