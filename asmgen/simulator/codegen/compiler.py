@@ -25,6 +25,7 @@ from asmgen.simulator.program.blocks import (
     PRESENT,
     SLOT,
     THREAD_INDEX,
+    Arrive,
     Assign,
     Block,
     Program,
@@ -83,6 +84,10 @@ def _prologue(program: Program, variant: layout.Variant) -> tuple[Block, dict[Va
         index[packed] = intrinsic("umin", team[packed] * blocks + owner, GRID_SIZE[packed] - 1)
     setup = Assign((*BLOCK_INDEX, PRESENT, ACTIVE), (*index, compare("ne", present, 0), TRUE))
     return Block([setup], (program.entry,)), inputs
+
+
+def _counts_arrivals(block: Block) -> bool:
+    return any(isinstance(statement, Arrive) for statement in block.statements)
 
 
 class KernelWriter(StatementWriter):
@@ -182,7 +187,7 @@ class KernelWriter(StatementWriter):
             taken = self._is_taken(block.condition)
             self.lines.append(f"br i1 {taken}, label %{labels[0]}, label %{labels[1]}")
         else:
-            if block.barrier and not self.variant.one_vector:
+            if block.barrier and (not self.variant.one_vector or _counts_arrivals(block)):
                 self._suspend(block.successors[0])
             self.lines.append(f"br label %{labels[0]}")
         for successor in dict.fromkeys(block.successors):

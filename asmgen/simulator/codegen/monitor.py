@@ -364,8 +364,9 @@ in_block:
   %record_offset = mul i64 %owner, %worker->record_stride
   %record = getelementptr i8, ptr %records, i64 %record_offset
   ; The start of the team is before every phase.
-  %before_phases = add i64 %team_start, 1
-  %now = add i64 %before_phases, %phase
+  %first_phase = add i64 %team_start, 1
+  %by_thread = add i64 %first_phase, %phase
+  %now = add i64 %by_thread, %worker->releases
   %thread = lshr i64 %slot, %step_bits
   {copies.own_queue("%lanes")}
   %has_queue = icmp ne i64 %stride, 0

@@ -15,6 +15,8 @@ import re
 from collections.abc import Callable
 
 from asmgen.simulator.codegen.host import ENTRY, linker
+from asmgen.simulator.program.blocks import BARRIERS
+from asmgen.simulator.trace import WARP_SIZE
 
 # What the kernel's function returns when its threads have ended, and what it is first called with.
 FINISHED, START = 0, 1
@@ -53,6 +55,7 @@ class Finding(enum.IntEnum):
     NO_WAIT = 4
     NO_BARRIER_AFTER_WAIT = 5
     FULL_QUEUE = 6
+    DEADLOCK = 7
 
 
 class Fault(ctypes.Structure):
@@ -63,6 +66,12 @@ class Fault(ctypes.Structure):
         *((name, _Word) for name in ("finding", "other_site")),
         ("region", Region),
     )
+
+
+class Barrier(ctypes.Structure):
+    """See `barriers`. `waiters` has a bit for each warp, and `site` is the latest arrival's."""
+
+    _fields_ = tuple((name, _Word) for name in ("threads", "arrived", "waiters", "site"))
 
 
 class Worker(ctypes.Structure):
@@ -110,6 +119,11 @@ class Worker(ctypes.Structure):
         ("team_index", _Word * 3),
         ("vector", _Word),
         ("stopped_line", _Word),
+        # For `barriers`: a bit for each warp that waits, and counts of ended warps and of releases.
+        ("blocked", _Word),
+        ("ended", _Word),
+        ("releases", _Word),
+        ("barriers", Barrier * BARRIERS),
         ("fault", Fault),
         ("recent", Region * 16),
         # Masked lanes read and write here.
@@ -119,7 +133,13 @@ class Worker(ctypes.Structure):
     )
 
 
-_RECORDS = {"worker": Worker, "progress": Progress, "region": Region, "fault": Fault}
+_RECORDS = {
+    "worker": Worker,
+    "progress": Progress,
+    "region": Region,
+    "fault": Fault,
+    "barrier": Barrier,
+}
 
 
 def with_fields(text: str, **more_records: type[ctypes.Structure]) -> str:
@@ -220,6 +240,28 @@ done:
     return linker().library_symbol(with_fields(text))
 
 
+def release_function() -> str:
+    """`@release` lets the waiters of a barrier go if enough threads have arrived, and says so."""
+    return f"""
+define internal i1 @release(ptr %worker, ptr %barrier) nounwind {{
+  %running = sub i64 %worker->vectors, %worker->ended
+  %all = mul i64 %running, {WARP_SIZE}
+  %is_counted = icmp ne i64 %barrier->threads, 0
+  %wanted = select i1 %is_counted, i64 %barrier->threads, i64 %all
+  %is_reached = icmp uge i64 %barrier->arrived, %wanted
+  br i1 %is_reached, label %open, label %done
+open:
+  %blocked = xor i64 %worker->blocked, %barrier->waiters
+  %releases = add i64 %worker->releases, 1
+  store i64 %blocked, ptr %worker->blocked
+  store i64 %releases, ptr %worker->releases
+  store [4 x i64] zeroinitializer, ptr %barrier
+  br label %done
+done:
+  ret i1 %is_reached
+}}"""
+
+
 @functools.cache
 def scheduler() -> Callable[[int], None]:
     """The function that runs a worker, given its address. It releases the GIL meanwhile."""
@@ -227,6 +269,46 @@ def scheduler() -> Callable[[int], None]:
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare i1 @{poll_symbol()}(ptr, i64)
+declare void @{fault_symbol()}(ptr, ptr, i64, i64, i64)
+{release_function()}
+
+; Every warp that has not ended waits. That is a fault, unless some wait only for ended ones.
+define internal i1 @unblock(ptr %worker) nounwind {{
+start:
+  br label %next
+next:
+  %number = phi i64 [0, %start], [%following, %stuck], [%following, %look]
+  %site = phi i64 [0, %start], [%own_site, %stuck], [%site, %look]
+  %more = icmp ult i64 %number, {BARRIERS}
+  br i1 %more, label %look, label %none
+look:
+  %barrier = getelementptr [{ctypes.sizeof(Barrier)} x i8], ptr %worker->barriers, i64 %number
+  %following = add i64 %number, 1
+  %has_waiters = icmp ne i64 %barrier->waiters, 0
+  br i1 %has_waiters, label %try, label %next
+try:
+  %released = call i1 @release(ptr %worker, ptr %barrier)
+  br i1 %released, label %go_on, label %stuck
+stuck:
+  %own_site = load i64, ptr %barrier->site
+  %warp = call i64 @llvm.cttz.i64(i64 %barrier->waiters, i1 true)
+  store i64 %warp, ptr %worker->vector
+  br label %next
+none:
+  %progress = load ptr, ptr %worker->progress
+  %limit = load atomic i64, ptr %progress->limit monotonic, align 8
+  %cancelled = icmp uge i64 %worker->team, %limit
+  br i1 %cancelled, label %stop, label %deadlock
+deadlock:
+  %fault = getelementptr i8, ptr %worker->fault, i64 0
+  store i64 {Finding.DEADLOCK}, ptr %fault->finding
+  call void @{fault_symbol()}(ptr %worker, ptr %worker, i64 1, i64 %site, i64 0)
+  br label %stop
+stop:
+  ret i1 false
+go_on:
+  ret i1 true
+}}
 
 define internal void @run_team(ptr %worker, ptr %places) nounwind {{
 start:
@@ -238,18 +320,24 @@ start:
   %state_stride = load i64, ptr %worker->state_stride
   %queues = load ptr, ptr %worker->copies
   call void @llvm.memset.p0.i64(ptr %queues, i8 0, i64 %worker->copy_stride, i1 false)
+  %counting = getelementptr i8, ptr %worker->blocked, i64 0
+  call void @llvm.memset.p0.i64(
+    ptr %counting, i8 0, i64 {Worker.fault.offset - Worker.blocked.offset}, i1 false)
   br label %round
 round:
-  %fresh = phi i1 [true, %start], [false, %round_end]
+  %fresh = phi i1 [true, %start], [false, %check_blocked], [false, %stalled]
   br label %turn
 turn:
   %vector = phi i64 [0, %round], [%next, %turn_end]
-  %waiting = phi i32 [{FINISHED}, %round], [%now_waiting, %turn_end]
   %slot = getelementptr i32, ptr %places, i64 %vector
   %saved = load i32, ptr %slot
   %place = select i1 %fresh, i32 {START}, i32 %saved
   %finished = icmp eq i32 %place, {FINISHED}
-  br i1 %finished, label %turn_end, label %run
+  %bit_number = urem i64 %vector, 64
+  %own_bit = lshr i64 %worker->blocked, %bit_number
+  %is_blocked = trunc i64 %own_bit to i1
+  %sits_out = or i1 %finished, %is_blocked
+  br i1 %sits_out, label %turn_end, label %run
 run:
   store i64 %vector, ptr %worker->vector
   %table_offset = mul i64 %vector, %table_stride
@@ -258,16 +346,26 @@ run:
   %state = getelementptr i8, ptr %states, i64 %state_offset
   %reached = call i32 %kernel(ptr %worker, ptr %lanes, ptr %state, i32 %place)
   store i32 %reached, ptr %slot
+  %has_ended = icmp eq i32 %reached, {FINISHED}
+  %one_if_ended = zext i1 %has_ended to i64
+  %ended = add i64 %worker->ended, %one_if_ended
+  store i64 %ended, ptr %worker->ended
   br label %turn_end
 turn_end:
-  %outcome = phi i32 [{FINISHED}, %turn], [%reached, %run]
-  %now_waiting = or i32 %waiting, %outcome
   %next = add i64 %vector, 1
   %more = icmp ult i64 %next, %vectors
   br i1 %more, label %turn, label %round_end
 round_end:
-  %all_finished = icmp eq i32 %now_waiting, {FINISHED}
-  br i1 %all_finished, label %done, label %round
+  %running = sub i64 %vectors, %worker->ended
+  %all_ended = icmp eq i64 %running, 0
+  br i1 %all_ended, label %done, label %check_blocked
+check_blocked:
+  %waiting = call i64 @llvm.ctpop.i64(i64 %worker->blocked)
+  %all_wait = icmp eq i64 %waiting, %running
+  br i1 %all_wait, label %stalled, label %round
+stalled:
+  %unblocked = call i1 @unblock(ptr %worker)
+  br i1 %unblocked, label %round, label %done
 done:
   ret void
 }}

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from asmgen.simulator.codegen import copies, scheduler
 from asmgen.simulator.codegen.access import Access, access_symbol
 from asmgen.simulator.codegen.atomics import atomic_symbol
+from asmgen.simulator.codegen.barriers import arrive_symbol
 from asmgen.simulator.codegen.log import record_symbol
 from asmgen.simulator.codegen.monitor import watch_symbol
 from asmgen.simulator.codegen.scheduler import Region, Worker
@@ -15,6 +16,7 @@ from asmgen.simulator.codegen.tally import tally_symbol
 from asmgen.simulator.codegen.writer import Term, Writer
 from asmgen.simulator.program.analysis import sole_pointer
 from asmgen.simulator.program.blocks import (
+    Arrive,
     Assign,
     Atomic,
     Ballot,
@@ -123,6 +125,10 @@ class StatementWriter(Writer, ABC):
                 self._write_fetch(statement, length, guard, known)
             case Load() | Store():
                 self._write_access(statement, guard, known)
+            case Arrive():
+                self._pass_rows((statement.barrier, statement.threads), known)
+                words = (self._lane_bits(guard), self.number(statement.site), int(statement.waits))
+                self.call_library(arrive_symbol(), ["%worker", "%operands"], *words)
             case Ballot():
                 word, bits = self._lane_bits(guard), statement.target.bits
                 word = word if bits == 64 else self.compute(f"trunc i64 {word} to i{bits}")

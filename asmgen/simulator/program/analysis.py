@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from asmgen.simulator.program.blocks import (
+    Arrive,
     Assign,
     Atomic,
     Ballot,
@@ -93,6 +94,8 @@ def targets_and_operands(statement: Statement) -> tuple[tuple[Variable, ...], tu
             return (statement.target,), (statement.address, *statement.values)
         case Store():
             return (), (statement.address, *statement.values)
+        case Arrive():
+            return (), (statement.barrier, statement.threads)
         case Ballot():
             return (statement.target,), ()
         case Watch():

@@ -27,6 +27,8 @@ PRESENT = Variable(1)
 SLOT = Variable(32)
 # False in a lane that a per-thread branch has sent elsewhere.
 ACTIVE = Variable(1)
+# How many barriers an `Arrive` can name.
+BARRIERS = 16
 
 
 class Space(enum.Enum):
@@ -129,6 +131,21 @@ class Wait:
 
 
 @dataclass(slots=True, eq=False)
+class Arrive:
+    """Counts the warp's threads at a barrier that `threads` must reach, or all if that is zero.
+
+    It is for programs with a `warp_size` in which only some warps meet. They have one before every
+    barrier, which then holds a warp that `waits` until the count is reached, and no other.
+    """
+
+    barrier: Value
+    threads: Value
+    waits: bool
+    site: int
+    guard: Value | None = None
+
+
+@dataclass(slots=True, eq=False)
 class Ballot:
     """Gives every lane the same word, with a bit for each lane where the guard holds."""
 
@@ -197,7 +214,7 @@ class Record:
     is_tallied: bool = False
 
 
-Statement = Assign | Load | Store | Commit | Wait | Ballot | Trap | Watch | Record
+Statement = Assign | Load | Store | Commit | Wait | Arrive | Ballot | Trap | Watch | Record
 
 
 @dataclass(slots=True, eq=False)

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 
 from asmgen.simulator.program.analysis import step_back, targets_and_operands
 from asmgen.simulator.program.blocks import (
+    Arrive,
     Assign,
     Ballot,
     Block,
@@ -93,6 +94,9 @@ def _fold(statement: Statement, known: Constants, fixed_memory: FixedMemory) -> 
                 substitute(each, known, done)
                 for each in (folded.phase, folded.address, folded.data)
             )
+        case Arrive():
+            folded.barrier = substitute(folded.barrier, known, done)
+            folded.threads = substitute(folded.threads, known, done)
         case Record():
             folded.value = substitute(folded.value, known, done)
         case Load(length=Value() as length):

@@ -18,6 +18,8 @@ def describe(fault: Fault, program: Program) -> tuple[str, list[Site]]:
         others = "waits at" if other.space is None else "has gone past the barriers to"
         what = f"divergent barrier: it {did} the first instruction, and another {others} the second"
         return what, [site, other]
+    if fault.finding == Finding.DEADLOCK:
+        return "deadlock: every warp waits at a barrier that too few threads have reached", [site]
     if site.space is None:
         return site.action, [site]
     what = f"{site.space.value} {site.action} of {site.size} bytes at {fault.address % 2**64:#x}"

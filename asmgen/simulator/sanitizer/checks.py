@@ -18,6 +18,7 @@ from asmgen.simulator.program.analysis import (
     step_back,
 )
 from asmgen.simulator.program.blocks import (
+    Arrive,
     Assign,
     Atomic,
     Block,
@@ -33,7 +34,13 @@ from asmgen.simulator.program.blocks import (
     Wait,
     Watch,
 )
-from asmgen.simulator.program.graph import before_barriers, in_order, reachable, rewrite
+from asmgen.simulator.program.graph import (
+    before_barriers,
+    has_statement,
+    in_order,
+    reachable,
+    rewrite,
+)
 from asmgen.simulator.program.simplification import simplify
 from asmgen.simulator.program.values import TRUE, Value, Variable, compare, constant, resize
 from asmgen.simulator.sanitizer.stores import is_watching, watch_store
@@ -84,10 +91,13 @@ def _watch_threads(program: Program) -> Program:
     program = simplify(program)
     blocks = in_order(program.entry, program.exit)
     live, tail, phase = live_variables(blocks), _past_all_barriers(blocks), Variable(32)
+    # Where only some warps meet, their phases say nothing. The worker's releases stand in for them.
+    all_meet = not has_statement(program, Arrive)
+    now = resize(phase, 64) if all_meet else _NOTHING
     store_grain = _grain(blocks, Space.GLOBAL, Store)
 
     def arrive(event: Event, site: int) -> Watch:
-        return Watch(event, site, resize(phase, 64), _NOTHING, _NOTHING, 0)
+        return Watch(event, site, now, _NOTHING, _NOTHING, 0)
 
     def watched(block: Block) -> list[Statement]:
         needed = set().union(*(live[each] for each in block.successors))
@@ -95,19 +105,20 @@ def _watch_threads(program: Program) -> Program:
         statements: list[Statement] = []
         for each in reversed(block.statements):
             if isinstance(each, Load | Store) and each.space is Space.SHARED:
-                statements += reversed(list(_watch_access(each, resize(phase, 64), needed)))
+                statements += reversed(list(_watch_access(each, now, needed)))
             elif type(each) is Store and each.space is Space.GLOBAL and watches_stores:
                 statements += reversed(list(watch_store(each, phase, store_grain)))
             statements.append(each)
             if isinstance(each, Wait):
-                allowed, now = constant(each.allowed, 64), resize(phase, 64)
+                allowed = constant(each.allowed, 64)
                 statements.append(Watch(Event.WAIT, 0, now, _NOTHING, allowed, 0, each.guard))
             step_back(each, needed)
         statements.reverse()
-        if block in tail and (access := next(_accesses(block), None)):
+        if all_meet and block in tail and (access := next(_accesses(block), None)):
             statements.insert(0, arrive(Event.PAST_BARRIERS, access.site))
-        if block.barrier:
+        if block.barrier and all_meet:
             statements.append(arrive(Event.BARRIER, program.add_site(Site(block.line, "barrier"))))
+        if block.barrier:
             statements.append(Assign((phase,), (phase + 1,)))
         return statements
 

@@ -8,7 +8,7 @@ from asmgen.simulator.program.values import TRUE, Value, Variable, compare, cons
 from asmgen_targets.ptx.simulator.context import Decoder
 from asmgen_targets.ptx.simulator.datatypes import TYPES
 from asmgen_targets.ptx.simulator.symbols import Storage
-from asmgen_targets.ptx.simulator.syntax import Address, Number, Operand
+from asmgen_targets.ptx.simulator.syntax import Address, Name, Number, Operand
 
 SHARED = ("shared", "shared::cta")
 SPACES = {
@@ -56,8 +56,14 @@ def operands_before_policy(decoder: Decoder, count: int) -> list[Operand]:
     return operands
 
 
+def is_in_window(address: Value, space: Space) -> Value:
+    return compare("eq", address >> _WINDOW_BITS, WINDOWS[space] >> _WINDOW_BITS)
+
+
 def places(decoder: Decoder, operand: Operand, spaces: Collection[str] = SPACES) -> list[Place]:
     """A place for each space that an address may reach. The instruction may name `spaces`."""
+    if isinstance(operand, Name) and isinstance(decoder.scope.find(operand.text), Storage):
+        operand = Address(operand._replace(offset=0), operand.offset)
     if not isinstance(operand, Address):
         raise decoder.error("expected an address in brackets")
     name, allowed = decoder.option(spaces), {SPACES[each] for each in spaces}
@@ -67,9 +73,14 @@ def places(decoder: Decoder, operand: Operand, spaces: Collection[str] = SPACES)
     found = constant(written.value, 64) if isinstance(written, Number) else decoder.lookup(written)
     if isinstance(found, Storage):
         own = SPACES.get(found.declaration.space)
+        offset += found.declaration.item_size * (
+            written.element if isinstance(written, Name) else 0
+        )
         if own is None or own not in allowed or space not in (own, None):
             raise decoder.error(f"{found.declaration.name} is in .{found.declaration.space}")
         return [Place(own, found.address, offset, decoder.guard)]
+    if isinstance(written, Name) and (written.element or written.negated):
+        raise decoder.error("expected a register and an offset")
     if not isinstance(found, Value) or found.bits < (32 if space in WINDOWS else 64):
         raise decoder.error("this is not an address of the right width")
     if space in WINDOWS:
@@ -81,7 +92,7 @@ def places(decoder: Decoder, operand: Operand, spaces: Collection[str] = SPACES)
     reachable = {SPACES.get(each) for each in decoder.translation.generic_spaces if space is None}
     for other, window in WINDOWS.items():
         if other in reachable & allowed:
-            inside = compare("eq", found + offset >> _WINDOW_BITS, window >> _WINDOW_BITS)
+            inside = is_in_window(found + offset, other)
             windows.append(Place(other, found - window, offset, decoder.guard).only_if(inside))
             elsewhere = elsewhere.only_if(~inside)
     return [*windows, elsewhere]

@@ -4,6 +4,7 @@ The function for an instruction takes its modifiers one by one from a `Decoder`,
 operands as values, and writes its results. A modifier that nothing took is an error.
 """
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
@@ -20,13 +21,12 @@ from asmgen.simulator.program.blocks import (
 )
 from asmgen.simulator.program.values import Value, Variable, constant, resize
 from asmgen_targets.ptx.simulator.datatypes import PREDICATE, TYPES, Type
-from asmgen_targets.ptx.simulator.symbols import Scope, Storage, encode
+from asmgen_targets.ptx.simulator.symbols import ELEMENT_NAMES, Meaning, Scope, Vector, encode
 from asmgen_targets.ptx.simulator.syntax import Group, Instruction, Name, Number, Operand, error_at
 
 WARP_SIZE = 32
-LANE = (
-    THREAD_INDEX[0] + BLOCK_SIZE[0] * (THREAD_INDEX[1] + BLOCK_SIZE[1] * THREAD_INDEX[2])
-) & WARP_SIZE - 1
+_THREAD = THREAD_INDEX[0] + BLOCK_SIZE[0] * (THREAD_INDEX[1] + BLOCK_SIZE[1] * THREAD_INDEX[2])
+LANE = _THREAD & WARP_SIZE - 1
 
 _VECTORS = {"tid": THREAD_INDEX, "ntid": BLOCK_SIZE, "ctaid": BLOCK_INDEX, "nctaid": GRID_SIZE}
 _LANES_BELOW = (constant(1, 32) << LANE) - 1
@@ -38,8 +38,13 @@ _SPECIAL_REGISTERS: dict[str, Value] = {
     "%lanemask_le": _LANES_BELOW << 1 | 1,
     "%lanemask_ge": ~_LANES_BELOW,
     "%lanemask_gt": ~_LANES_BELOW << 1,
-    "WARP_SZ": constant(WARP_SIZE, 32),
+    "%warpid": _THREAD >> 5,
 }
+# These tell of the chip, the time, or clusters.
+_OTHER_SPECIAL_REGISTERS = re.compile(
+    r"%(n?tid|n?ctaid|nwarpid|n?smid|gridid|clock|globaltimer|pm\d|envreg|n?cluster|is_explicit_cl"
+    r"|\w+_smem_|current_graph)"
+)
 
 
 @dataclass
@@ -50,6 +55,10 @@ class Translation:
     block: Block
     # The state spaces, besides global, that a generic address can point into.
     generic_spaces: Collection[str]
+    # Whether only some warps meet at some barrier.
+    counts_arrivals: bool
+    # Where `ret` goes, in the kernel and in each function that is being translated.
+    returns: list[Block]
     carry: Variable = field(default_factory=lambda: Variable(1))
 
     def continue_in(self, block: Block) -> None:
@@ -126,8 +135,17 @@ class Decoder:
         operands = self.operands(len(kinds) + 1)[1:]
         return [self.read(operand, kind) for operand, kind in zip(operands, kinds, strict=True)]
 
+    def in_braces(self, operand: Operand) -> Operand:
+        """A vector register as the list of its elements, and any other operand as it is."""
+        found = self.scope.find(operand.text) if isinstance(operand, Name) else None
+        if not (isinstance(operand, Name) and isinstance(found, Vector)):
+            return operand
+        suffixes = ELEMENT_NAMES[: len(found.elements)]
+        return Group(tuple(Name(f"{operand.text}.{suffix}") for suffix in suffixes))
+
     def vector(self, operand: Operand, length: int) -> Sequence[Operand]:
-        """The items of a vector in braces. One item needs no braces."""
+        """The items of a vector in braces, or of a vector register. One item needs no braces."""
+        operand = self.in_braces(operand)
         items = operand.items if isinstance(operand, Group) and operand.braced else [operand]
         if len(items) != length:
             raise self.error(f"expected a vector of {length}, found {len(items)}")
@@ -138,8 +156,10 @@ class Decoder:
             raise self.error("expected a constant that is a whole number")
         return operand.value
 
-    def lookup(self, name: Name) -> Variable | Storage | Block:
+    def lookup(self, name: Name) -> Meaning:
         if (meaning := self.scope.find(name.text)) is None:
+            if _OTHER_SPECIAL_REGISTERS.match(name.text):
+                raise self.error(f"the simulator does not support {name.text[:100]}")
             raise self.error(f"{name.text[:100]} is not declared")
         return meaning
 
@@ -154,6 +174,8 @@ class Decoder:
                 return resize(special, kind.bits)
             if operand.negated:
                 return ~self.register(operand._replace(negated=False), 1)
+            if operand.offset and kind.form is None and kind is not PREDICATE:
+                return self.read(operand._replace(offset=0), kind, wider) + operand.offset
         return resize(self.register(operand, kind.bits, wider), kind.bits)
 
     def register(self, operand: Operand, bits: int, wider: bool = False) -> Variable:
@@ -161,7 +183,7 @@ class Decoder:
             raise self.error("expected a register")
         register = self.lookup(operand)
         if not isinstance(register, Variable):
-            raise self.error(f"{operand.text} is not a register")
+            raise self.error(f"{operand.text} is not a scalar register")
         if register.bits != bits and not (wider and register.bits > bits):
             found, wanted = (f"{n} bits" if n > 1 else "a predicate" for n in (register.bits, bits))
             raise self.error(f"{operand.text} holds {found}, not {wanted}")

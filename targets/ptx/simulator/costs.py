@@ -2,11 +2,11 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from asmgen.simulator.costs import Cost, Unit
 from asmgen_targets.ptx.simulator.context import WARP_SIZE
-from asmgen_targets.ptx.simulator.syntax import Address, Group, Instruction, Name, Number, Operand
+from asmgen_targets.ptx.simulator.syntax import Address, Instruction, Name, Number, names
 
 # The machine instructions that one stands for, roughly, where that is not 1.
 _SLOTS = {
@@ -34,7 +34,7 @@ _TENSOR_TIMES = {
     "u4": 0.25,
     "f64": 16,
 }
-_CONTROL = ("bra", "ret", "exit", "trap", "bar", "barrier", "membar", "fence")
+_CONTROL = ("bra", "brx", "call", "ret", "exit", "trap", "bar", "barrier", "membar", "fence")
 _WITHOUT_RESULT = (*_CONTROL, "st", "red", "cp", "stmatrix", "prefetch", "prefetchu")
 
 
@@ -66,13 +66,13 @@ def _cost_of(instruction: Instruction) -> Cost:
     opcode, operands = instruction.opcode, instruction.operands
     mnemonic = ".".join([opcode, *instruction.modifiers])
     is_control = opcode in _CONTROL
-    results = 0 if opcode in _WITHOUT_RESULT else 1
+    results = 0 if opcode in _WITHOUT_RESULT or "store" in instruction.modifiers else 1
     cost = Cost(
         next((slots for pattern, slots in _SLOTS.items() if re.match(pattern, mnemonic)), 1),
         *_work(opcode, instruction.modifiers),
         has_lanes=not is_control,
-        reads=tuple(_names(instruction.guard, *operands[results:])),
-        writes=tuple(_names(*operands[:results])),
+        reads=tuple(names(instruction.guard, *operands[results:])),
+        writes=tuple(names(*operands[:results])),
         # ptxas reorders everything else within a basic block.
         is_ordered=is_control,
     )
@@ -95,13 +95,13 @@ def _work(opcode: str, modifiers: list[str]) -> tuple[Unit | None, float, float]
     """The unit, and a lane's operations in it and in floating point."""
     if opcode in ("shfl", "movmatrix"):
         return Unit.SHUFFLE, 1, 0
-    if opcode in ("atom", "red"):  # The cache does the arithmetic.
-        return None, 0, 0
-    if opcode == "mma":
+    if "mma" in (opcode, *modifiers):
         sides = re.findall(r"[mnk](\d+)", " ".join(each for each in modifiers if each[0] == "m"))
         flops = 2 * math.prod(map(int, sides)) / WARP_SIZE
         time = next((_TENSOR_TIMES[each] for each in modifiers if each in _TENSOR_TIMES), 1)
         return Unit.TENSOR, flops * time, flops
+    if opcode in ("atom", "red", "wmma"):  # What arithmetic they have is done by the cache.
+        return None, 0, 0
     for modifier in modifiers:
         if unit := _FLOAT_UNITS.get(modifier.removesuffix("x2")):
             if opcode in _SPECIAL:
@@ -109,14 +109,3 @@ def _work(opcode: str, modifiers: list[str]) -> tuple[Unit | None, float, float]
             flops = _FLOPS.get(opcode, 0) * (2 if modifier.endswith("x2") else 1)
             return unit, 2 if unit is Unit.DOUBLE else flops, flops
     return None, 0, 0
-
-
-def _names(*operands: Operand | None) -> Iterator[str]:
-    for operand in operands:
-        match operand:
-            case Name():
-                yield operand.text
-            case Address():
-                yield from _names(operand.base)
-            case Group():
-                yield from _names(*operand.items)

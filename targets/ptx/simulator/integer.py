@@ -208,3 +208,20 @@ def _permute_bytes(decoder: Decoder) -> None:
         selectors = resize(table >> resize(selectors & 3, 64) * 16, 32)
     pick = _pick_any_bytes if selectors.variables else _pick_bytes
     decoder.result(pick(low, high, selectors))
+
+
+@INSTRUCTIONS.define("dp4a", "dp2a")
+def _dot_product(decoder: Decoder) -> None:
+    half = decoder.required(("lo", "hi")) if decoder.opcode == "dp2a" else None
+    left, right = decoder.type(("u32", "s32")), decoder.type(("u32", "s32"))
+    a, b, total = decoder.sources(left, right, U32)
+    for x, y in zip(split(a, 16 if half else 8), split(b, 8)[2 * (half == "hi") :], strict=False):
+        total += resize(x, 32, left.signed) * resize(y, 32, right.signed)
+    decoder.result(total)
+
+
+@INSTRUCTIONS.define("sad")
+def _sum_of_absolute_difference(decoder: Decoder) -> None:
+    kind = decoder.type(INTEGERS)
+    a, b, total = decoder.sources(kind, kind, kind)
+    decoder.result(total + select(compare("slt" if kind.signed else "ult", a, b), b - a, a - b))

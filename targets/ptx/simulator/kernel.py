@@ -19,7 +19,7 @@ from asmgen.simulator.runtime.tracing import Register, Subject
 from asmgen_targets.ptx.runtime.listing import dynamic_shared_bytes
 from asmgen_targets.ptx.simulator.parser import parse
 from asmgen_targets.ptx.simulator.symbols import encode
-from asmgen_targets.ptx.simulator.syntax import Declaration, Entry, error_at
+from asmgen_targets.ptx.simulator.syntax import Declaration, Function, Module, error_at
 from asmgen_targets.ptx.simulator.translator import Translator
 
 MAX_STATIC_BYTES = 256 << 20
@@ -40,7 +40,6 @@ class _Module(NamedTuple):
 
     text: str
     digest: str
-    variables: list[Declaration]
     # The memory of the global and constant variables.
     statics: list[Allocation]
 
@@ -48,8 +47,8 @@ class _Module(NamedTuple):
 class Kernel(LoadedKernel):
     """One `.entry` of a module. Its `shared_bytes` are the static ones and the dynamic."""
 
-    def __init__(self, entry: Entry, module: _Module, dynamic_bytes: int) -> None:
-        translator, statics = Translator(entry, module.variables, dynamic_bytes), module.statics
+    def __init__(self, entry: Function, tree: Module, module: _Module, dynamic_bytes: int) -> None:
+        translator, statics = Translator(entry, tree, dynamic_bytes), module.statics
         self.name = entry.name
         self.parameters = [
             Parameter(each.name, offset, each.size)
@@ -78,12 +77,13 @@ class Kernel(LoadedKernel):
     def with_dynamic_shared(self, size: int) -> "Kernel":
         """The kernel for launches that ask for `size` bytes, whatever the text states."""
         if size != self._dynamic_bytes and size not in self._resized:
-            self._resized[size] = Kernel(self._parse(), self._module, size)
+            self._resized[size] = Kernel(*self._parse(), self._module, size)
         return self._resized.get(size, self)
 
-    def _parse(self) -> Entry:
+    def _parse(self) -> tuple[Function, Module]:
         """A syntax tree is large, so it is not kept."""
-        return next(each for each in parse(self._module.text).entries if each.name == self.name)
+        tree = parse(self._module.text)
+        return next(each for each in tree.entries if each.name == self.name), tree
 
     def instruction_lines(self) -> list[int]:
         return self._lines
@@ -92,8 +92,7 @@ class Kernel(LoadedKernel):
         return self._executable
 
     def _subject_for(self, launch: Launch) -> Subject:
-        variables = self._module.variables
-        translator = Translator(self._parse(), variables, self._dynamic_bytes, marks_steps=True)
+        translator = Translator(*self._parse(), self._dynamic_bytes, marks_steps=True)
         registers = {variable: Register(name) for name, variable in translator.registers()}
         return Subject(translator.program, registers, self._identity, self._quote)
 
@@ -121,12 +120,12 @@ def load_module(text: str) -> dict[str, Kernel]:
     tree = parse(text)
     digest = cache.digest(cache.source_digest(Path(__file__).parent), text, DIRECTION.get())
     statics = _allocate_statics([each for each in tree.variables if each.space != "shared"])
-    module = _Module(text, digest, tree.variables, statics)
+    module = _Module(text, digest, statics)
     kernels: dict[str, Kernel] = {}
     for entry in tree.entries:
         if entry.name in kernels:
             raise error_at(entry.line, f"{entry.name} is defined twice")
-        kernels[entry.name] = Kernel(entry, module, dynamic_shared_bytes(text))
+        kernels[entry.name] = Kernel(entry, tree, module, dynamic_shared_bytes(text))
     return kernels
 
 

@@ -76,7 +76,7 @@ def _matrix_multiply(decoder: Decoder) -> None:
         *read_fragment(decoder, b, right, steps),
         *read_fragment(decoder, c, result, sums),
     ]
-    product = tensor_core(left, right, result, tiles, steps, saturates, *registers)
+    product = tensor_core((left, right, result, result), tiles, steps, saturates, *registers)
     decoder.assign(decoder.vector(destination, sums), product)
 
 
@@ -89,9 +89,7 @@ def _numbers(register: Value, kind: Type) -> list[Value]:
 
 @routine
 def tensor_core(
-    left: Type,
-    right: Type,
-    result: Type,
+    kinds: Sequence[Type],
     tiles: int,
     steps: int,
     saturates: bool,
@@ -100,12 +98,13 @@ def tensor_core(
     """D = A x B + C, where A has `tiles` of 8 rows for each of `steps` along k, and B 8 columns.
 
     Group g holds column g of B, with k spread over its four lanes as it is for a row of A. Lane t
-    of the group holds columns 2t and 2t + 1 of the same rows of C and D as of A.
+    of the group holds columns 2t and 2t + 1 of its rows of C and D. `kinds` has the four types.
     """
+    left, right, addend, result = kinds
     a = [_numbers(each, left) for each in registers[: tiles * steps]]
     b = [_numbers(each, right) for each in registers[len(a) : len(a) + steps]]
-    addends = [number for each in registers[len(a) + steps :] for number in _numbers(each, result)]
-    sums = [addend & 0 for addend in addends] if saturates else addends
+    addends = [number for each in registers[len(a) + steps :] for number in _numbers(each, addend)]
+    sums = [each & 0 for each in addends] if saturates else addends
     for step in range(steps):
         for holder in range(4):
             for index, total in enumerate(sums):

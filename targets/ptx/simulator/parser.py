@@ -1,9 +1,7 @@
 """Parses PTX text by recursive descent. What the names and instructions mean comes later."""
 
 import re
-import struct
 from collections.abc import Callable
-from typing import TypeVar
 
 from asmgen.errors import CompileError
 from asmgen_targets.ptx.simulator.datatypes import DECLARABLE, TYPES
@@ -11,7 +9,7 @@ from asmgen_targets.ptx.simulator.syntax import (
     Address,
     Body,
     Declaration,
-    Entry,
+    Function,
     Group,
     Instruction,
     Label,
@@ -19,31 +17,18 @@ from asmgen_targets.ptx.simulator.syntax import (
     Name,
     Number,
     Operand,
+    Targets,
     error_at,
 )
+from asmgen_targets.ptx.simulator.tokens import END, Tokens
 
 MAX_CHARACTERS = 16 << 20
 MAX_INSTRUCTIONS = 200_000
-MAX_NESTING = 64
 
-_COMMENT_OR_STRING = re.compile(r'"[^"\n]*"|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
-_TOKEN = re.compile(
-    r"""[A-Za-z_$%][\w$]*              # a name
-      | \.\w+(?:::\w+)*                # a directive or a modifier
-      | \d[\d.]*[eE][+-]\d+ | \d[\w.]* # a number
-      | "[^"]*" | \S""",
-    re.VERBOSE | re.ASCII,
-)
-_NAME = re.compile(r"[A-Za-z_$%]")
-_INTEGER = re.compile(
-    r"(0[xX][\da-fA-F]{1,32}|0[bB][01]{1,64}|0[0-7]{0,32}|[1-9]\d{0,20})U?", re.ASCII
-)
-_HEX_FLOAT = re.compile(r"0[fF][\da-fA-F]{8}|0[dD][\da-fA-F]{16}", re.ASCII)
-_DECIMAL_FLOAT = re.compile(r"\d+(\.\d*|(\.\d*)?[eE][+-]?\d+)", re.ASCII)
 _TUNING = (".reqntid", ".maxntid", ".minnctapersm", ".maxnctapersm", ".maxnreg")
-_END = "the end of the text"
-
-_Item = TypeVar("_Item")
+_LINKAGES = (".visible", ".weak", ".common", ".extern")
+# The elements of a vector register have a second set of names.
+_COLOURS = {".r": ".x", ".g": ".y", ".b": ".z", ".a": ".w"}
 
 
 def parse(text: str) -> Module:
@@ -53,110 +38,33 @@ def parse(text: str) -> Module:
     return _Parser(text).module()
 
 
-def _without_comments(text: str) -> str:
-    def replace(match: re.Match[str]) -> str:
-        found = match[0]
-        if found.startswith("/*") and not found[2:].endswith("*/"):
-            raise error_at(text.count("\n", 0, match.start()) + 1, "this comment never ends")
-        return found if found.startswith('"') else " " + "\n" * found.count("\n")
+class _Parser(Tokens):
+    instructions = 0
 
-    return _COMMENT_OR_STRING.sub(replace, text)
-
-
-class _Parser:
-    def __init__(self, text: str) -> None:
-        self.tokens: list[str] = []
-        self.lines: list[int] = []
-        # An editor may put a byte order mark first, and a C string ends in a zero.
-        source = _without_comments(text.removeprefix("\ufeff").rstrip("\0"))
-        for number, line in enumerate(source.split("\n"), 1):
-            found = _TOKEN.findall(line)
-            self.tokens += found
-            self.lines += [number] * len(found)
-        self.tokens += [_END, _END]
-        self.lines += [self.lines[-1] if self.lines else 1] * 2
-        self.position = 0
-        self.instructions = 0
-
-    # Tokens
-
-    @property
-    def line(self) -> int:
-        return self.lines[self.position]
-
-    def peek(self) -> str:
-        return self.tokens[self.position]
-
-    def take(self) -> str:
-        self.position += 1
-        return self.tokens[self.position - 1]
-
-    def accept(self, token: str) -> bool:
-        if self.tokens[self.position] != token:
-            return False
-        self.position += 1
-        return True
-
-    def expected(self, what: str) -> CompileError:
-        token = self.peek()
-        found = token if token is _END else ascii(token[:40])
-        return error_at(self.line, f"expected {what}, found {found}")
-
-    def expect(self, token: str) -> None:
-        if not self.accept(token):
-            raise self.expected(repr(token))
-
-    def name(self) -> str:
-        if self.peek() is _END or not _NAME.match(self.peek()):
-            raise self.expected("a name")
-        return self.take()
-
-    def unsigned(self) -> int:
-        if not (match := _INTEGER.fullmatch(self.peek())):
-            raise self.expected("an integer")
-        digits = match[1]
-        value = int(digits, 8 if digits.isdigit() and digits[0] == "0" else 0)
-        if value >> 64:
-            raise self.expected("an integer of at most 64 bits")
-        self.take()
-        return value
-
-    def integer(self) -> int:
-        return -self.unsigned() if self.accept("-") else self.unsigned()
-
-    def number(self) -> Number:
-        negative, token = self.accept("-"), self.peek()
-        if _HEX_FLOAT.fullmatch(token):
-            value, bits = int(token[2:], 16), 4 * (len(token) - 2)
-        elif _DECIMAL_FLOAT.fullmatch(token):
-            value, bits = int.from_bytes(struct.pack("<d", float(token)), "little"), 64
-        else:
-            return Number(-self.unsigned() if negative else self.unsigned())
-        self.take()
-        return Number(value ^ negative << (bits - 1), bits)
-
-    def several(self, item: Callable[[], _Item]) -> list[_Item]:
-        items = [item()]
-        while self.accept(","):
-            items.append(item())
-        return items
+    def stray(self, wanted: str) -> CompileError:
+        """The error for a token that is out of place. A directive may well be valid PTX."""
+        is_directive = re.fullmatch(r"\.[a-z]\w*", self.peek(), re.ASCII)
+        return self.unsupported(f"{self.peek()} here") if is_directive else self.expected(wanted)
 
     # Directives
 
     def module(self) -> Module:
         self.header()
         module = Module()
-        while self.peek() is not _END:
-            if self.accept(".visible") or self.accept(".weak") or self.skip_annotation():
+        while self.peek() is not END:
+            if self.skip_annotation():
                 continue
-            if self.accept(".entry"):
-                module.entries.append(self.entry())
-            elif self.peek() in (".global", ".const", ".shared") or self.at_dynamic_shared():
-                module.variables += self.declarations()
-            elif self.peek() in (".func", ".extern"):
-                raise error_at(self.line, f"the simulator does not support {self.peek()}")
+            is_external = self.peek() in _LINKAGES and self.take() == ".extern"
+            if self.peek() in (".entry", ".func"):
+                is_kernel = self.take() == ".entry"
+                if (function := self.function(is_kernel)) and is_kernel:
+                    module.entries.append(function)
+                elif function:
+                    module.functions[function.name] = function
+            elif self.peek() in (".global", ".const", ".shared"):
+                module.variables += self.declarations(is_external)
             else:
-                raise self.expected("a kernel or a variable")
+                raise self.stray("a kernel or a variable")
         return module
 
     def header(self) -> None:
@@ -165,11 +73,11 @@ class _Parser:
             raise self.expected("a version such as 7.8")
         self.take()
         self.expect(".target")
-        if not re.fullmatch(r"sm_\d+[af]?", self.peek()):
+        if not re.fullmatch(r"(sm|compute)_\d+[af]?", self.peek()):
             raise self.expected("a target such as sm_89")
         self.several(self.name)
-        self.expect(".address_size")
-        self.expect("64")
+        if not (self.accept(".address_size") and self.accept("64")):
+            raise self.unsupported("32-bit addresses: add .address_size 64")
 
     def skip_annotation(self) -> bool:
         """Skips a directive that only informs an optimiser or a debugger."""
@@ -179,31 +87,42 @@ class _Parser:
                 self.take()
             self.expect(";")
         elif self.accept(".loc") or self.accept(".file"):
-            while self.line == line and self.peek() is not _END:
+            while self.line == line and self.peek() is not END:
+                self.take()
+        elif self.accept(".section"):
+            while not self.accept("}"):
+                if self.peek() is END:
+                    raise self.expected("'}'")
                 self.take()
         else:
             return False
         return True
 
-    def entry(self) -> Entry:
-        line, name = self.line, self.name()
-        parameters = []
-        if self.accept("(") and not self.accept(")"):
-            parameters = self.several(self.parameter)
-            self.expect(")")
-        directives = {}
+    def function(self, is_kernel: bool) -> Function | None:
+        """None if it is only declared."""
+        line, results = self.line, [] if is_kernel else self.parameters(is_kernel)
+        name, parameters, directives = self.name(), self.parameters(is_kernel), {}
         while not self.accept("{"):
+            if self.accept(";"):
+                return None
             if self.peek() in _TUNING:
                 directive = self.take()[1:]
                 directives[directive] = numbers = self.several(self.unsigned)
                 if len(numbers) > 3 or 0 in numbers:
                     raise error_at(self.line, f".{directive} takes up to three positive numbers")
-            elif not self.skip_annotation():
-                raise self.expected("'{'")
-        return Entry(line, name, parameters, directives, self.body(depth=1))
+            elif not (self.accept(".noreturn") or self.skip_annotation()):
+                raise self.stray("'{'")
+        return Function(line, name, parameters, directives, self.body(depth=1), results)
 
-    def parameter(self) -> Declaration:
-        if self.peek() != ".param":
+    def parameters(self, is_kernel: bool) -> list[Declaration]:
+        if not self.accept("(") or self.accept(")"):
+            return []
+        parameters = self.several(lambda: self.parameter(is_kernel))
+        self.expect(")")
+        return parameters
+
+    def parameter(self, is_kernel: bool) -> Declaration:
+        if self.peek() not in ((".param",) if is_kernel else (".param", ".reg")):
             raise self.expected("'.param'")
         declare = self.declaration_head()
         # What a pointer points to is a promise to the optimiser. Each access is checked anyway.
@@ -213,11 +132,10 @@ class _Parser:
             self.alignment()
         return declare()
 
-    def at_dynamic_shared(self) -> bool:
-        return self.tokens[self.position : self.position + 2] == [".extern", ".shared"]
-
-    def declarations(self) -> list[Declaration]:
-        declared = self.several(self.declaration_head(is_dynamic=self.accept(".extern")))
+    def declarations(self, is_external: bool) -> list[Declaration]:
+        if is_external and self.peek() != ".shared":
+            raise self.unsupported(f".extern {self.peek()}")
+        declared = self.several(self.declaration_head(is_dynamic=is_external))
         self.expect(";")
         return declared
 
@@ -230,55 +148,87 @@ class _Parser:
     def declaration_head(self, is_dynamic: bool = False) -> Callable[[], Declaration]:
         """Parses a state space and a type, and gives the parser of the names that follow."""
         space, alignment = self.take()[1:], self.alignment()
+        width = int(self.take()[2]) if self.peek() in (".v2", ".v4") else 1
         name = self.peek().removeprefix(".")
         if name == self.peek() or name not in DECLARABLE or (name == "pred" and space != "reg"):
-            raise self.expected("a type")
+            raise self.stray("a type")
         kind = TYPES[self.take()[1:]]
-        alignment = max(alignment, kind.bits // 8)
-        return lambda: self.declarator(
-            Declaration(self.line, space, self.name(), kind, alignment, is_dynamic=is_dynamic)
-        )
+        alignment = max(alignment, width * kind.bits // 8)
+
+        def declare() -> Declaration:
+            declaration = Declaration(self.line, space, self.name(), kind, alignment, width)
+            declaration.is_dynamic, declaration.width = is_dynamic, width
+            return self.declarator(declaration)
+
+        return declare
 
     def declarator(self, declaration: Declaration) -> Declaration:
+        if self.accept("<"):
+            if declaration.space != "reg":
+                raise self.unsupported(f"numbered variables in .{declaration.space}")
+            declaration.numbered = self.unsigned()
+            self.expect(">")
         if declaration.space == "reg":
-            if self.accept("<"):
-                declaration.numbered = self.unsigned()
-                self.expect(">")
+            if self.peek() == "[":
+                raise self.unsupported("arrays of registers")
             return declaration
-        unsized = False
+        # The scalars in an item of each dimension. A first dimension of no size counts as one.
+        sizes, is_unsized = [1, declaration.width][: min(declaration.width, 2)], False
+        lengths = []
         while self.accept("["):
-            unsized = self.peek() == "]"
-            declaration.elements = min(declaration.elements * (unsized or self.unsigned()), 1 << 64)
+            is_unsized |= self.peek() == "]"
+            lengths.append(1 if self.peek() == "]" else max(self.integer(), 0))
             self.expect("]")
+            self.limit_nesting(len(lengths))
+        for length in reversed(lengths):
+            sizes.append(min(sizes[-1] * length, 1 << 64))
+        declaration.elements = sizes[-1]
         if declaration.space in ("global", "const") and self.accept("="):
-            braced = self.accept("{")
-            declaration.initial = self.several(self.number) if braced else [self.number()]
-            if braced:
-                self.expect("}")
-        if unsized and not declaration.is_dynamic:
+            declaration.initial = self.initialiser(sizes[:-1])
+        if is_unsized and not declaration.is_dynamic:
             declaration.elements = len(declaration.initial)
         if not len(declaration.initial) <= declaration.elements > 0:
             raise error_at(declaration.line, f"{declaration.name} has too few elements")
         return declaration
 
+    def initialiser(self, sizes: list[int]) -> list[Number]:
+        """`sizes` has the scalars in an item at each depth of braces, the outermost last."""
+        if not sizes:
+            if self.at_name() or (self.peek()[0].isdigit() and self.peek(1) == "("):
+                raise self.unsupported("an address as an initial value")
+            return [self.number()]
+        self.expect("{")
+        items = self.several(lambda: self.initialiser(sizes[:-1]))
+        if any(len(item) != sizes[-1] for item in items):
+            raise self.unsupported("an inner initialiser that does not fill its array")
+        self.expect("}")
+        return [number for item in items for number in item]
+
     # Statements
 
     def body(self, depth: int) -> Body:
-        if depth > MAX_NESTING:
-            raise error_at(self.line, f"braces may nest at most {MAX_NESTING} deep")
+        self.limit_nesting(depth)
         body = Body()
         while not self.accept("}"):
             token = self.peek()
-            if token in (".reg", ".shared", ".local") or self.at_dynamic_shared():
-                body.statements += self.declarations()
+            if token in (".reg", ".shared", ".local", ".param", ".extern"):
+                body.statements += self.declarations(self.accept(".extern"))
             elif self.accept("{"):
                 body.statements.append(self.body(depth + 1))
-            elif self.tokens[self.position + 1] == ":":
-                body.statements.append(Label(self.line, self.name()))
-                self.take()
+            elif self.peek(1) == ":":
+                body.statements.append(self.label())
             elif not (token[0] == "." and self.skip_annotation()):
                 body.statements.append(self.instruction())
         return body
+
+    def label(self) -> Label | Targets:
+        line, name = self.line, self.name()
+        self.take()
+        if not self.accept(".branchtargets"):
+            return Label(line, name)
+        labels = self.several(self.name)
+        self.expect(";")
+        return Targets(line, name, labels)
 
     def instruction(self) -> Instruction:
         line = self.line
@@ -289,16 +239,22 @@ class _Parser:
         if self.accept("@"):
             negated = self.accept("!")
             guard = Name(self.name(), negated)
-        if self.peek() is _END or not self.peek()[0].isalpha():
-            raise self.expected("an instruction")
+        if self.peek() is END or not self.peek()[0].isalpha():
+            raise self.stray("an instruction")
         opcode, modifiers = self.name(), []
         while self.peek()[0] == ".":
             modifiers.append(self.take()[1:])
-        if opcode == "call":
-            raise error_at(line, "the simulator does not support call")
-        operands = [] if self.peek() == ";" else self.several(self.operand)
+        operand = self.call_operand if opcode == "call" else self.operand
+        operands = [] if self.peek() == ";" else self.several(operand)
         self.expect(";")
         return Instruction(line, guard, opcode, modifiers, operands)
+
+    def call_operand(self) -> Operand:
+        if not self.accept("("):
+            return Name(self.name())
+        items = [] if self.peek() == ")" else self.several(self.scalar)
+        self.expect(")")
+        return Group(tuple(items), braced=False)
 
     def operand(self) -> Operand:
         if self.accept("{"):
@@ -306,23 +262,31 @@ class _Parser:
             self.expect("}")
             return Group(tuple(items))
         if self.accept("["):
-            base = Number(self.unsigned()) if self.peek()[0].isdigit() else Name(self.name())
-            offset = self.integer() if self.accept("+") else 0
+            base = self.scalar()
+            if self.peek() == ",":
+                raise self.unsupported("textures, surfaces and tensor maps")
             self.expect("]")
-            return Address(base, offset)
+            if isinstance(base, Number):
+                return Address(base, 0)
+            return Address(base._replace(offset=0), base.offset)
         first = self.scalar()
         return Group((first, self.scalar()), braced=False) if self.accept("|") else first
 
     def scalar(self) -> Name | Number:
-        if self.peek()[0] in "-0123456789":
+        negated = self.accept("!")
+        if not self.at_name():
+            self.position -= negated
             return self.number()
-        negated, name = self.accept("!"), self.name()
-        if self.accept("+"):
+        name = self.take()
+        if self.peek() in ("+", "-"):
             return Name(name, negated, offset=self.integer())
         if self.accept("["):
+            if self.at_name():
+                raise self.unsupported("a register as an array's index")
             element = self.integer()
             self.expect("]")
             return Name(name, negated, element=element)
-        if self.peek() in (".x", ".y", ".z"):
-            name += self.take()
+        if self.peek()[0] == ".":
+            suffix = self.take()
+            name += _COLOURS.get(suffix, suffix)
         return Name(name, negated)

@@ -9,7 +9,7 @@ import numpy as np
 from asmgen.simulator.program.blocks import Block
 from asmgen.simulator.program.values import Value, Variable
 from asmgen_targets.ptx.simulator.datatypes import FLOATS, Type
-from asmgen_targets.ptx.simulator.syntax import Declaration, Number, error_at
+from asmgen_targets.ptx.simulator.syntax import Declaration, Number, Targets, error_at
 
 
 class Storage(NamedTuple):
@@ -19,46 +19,65 @@ class Storage(NamedTuple):
     address: Value
 
 
+class Vector(NamedTuple):
+    """A vector register. Its elements have names of their own, such as `%v.x`."""
+
+    elements: tuple[Variable, ...]
+
+
+Meaning = Variable | Vector | Storage | Block | Targets
+ELEMENT_NAMES = ("x", "y", "z", "w")
+
+
+def _register(declaration: Declaration) -> Variable | Vector:
+    elements = tuple(Variable(declaration.type.bits) for _ in range(declaration.width))
+    return Vector(elements) if declaration.width > 1 else elements[0]
+
+
 class Scope:
     """The names of one pair of braces."""
 
     def __init__(self, parent: Scope | None = None) -> None:
         self.parent = parent
-        self._names: dict[str, Variable | Storage | Block] = {}
-        self._numbered: dict[str, tuple[int, int]] = {}
+        self._names: dict[str, Meaning] = {}
+        self._numbered: dict[str, Declaration] = {}
 
-    def define(self, line: int, name: str, meaning: Variable | Storage | Block) -> None:
+    def define(self, line: int, name: str, meaning: Meaning) -> None:
         if self._own(name) is not None:
             raise error_at(line, f"{name} is defined twice")
         self._names[name] = meaning
 
     def declare_registers(self, declaration: Declaration) -> None:
-        name, bits = declaration.name, declaration.type.bits
+        name = declaration.name
         if declaration.numbered is None:
-            self.define(declaration.line, name, Variable(bits))
+            self.define(declaration.line, name, _register(declaration))
         elif name in self._numbered:
             raise error_at(declaration.line, f"{name}<> is defined twice")
         else:
-            self._numbered[name] = (declaration.numbered, bits)
+            self._numbered[name] = declaration
 
     def registers(self) -> list[tuple[str, Variable]]:
         return [(name, each) for name, each in self._names.items() if isinstance(each, Variable)]
 
-    def find(self, name: str) -> Variable | Storage | Block | None:
+    def find(self, name: str) -> Meaning | None:
         found = self._own(name)
         return self.parent.find(name) if found is None and self.parent else found
 
-    def _own(self, name: str) -> Variable | Storage | Block | None:
-        """A numbered register is only made when it is first used."""
+    def _own(self, name: str) -> Meaning | None:
+        """A numbered register, or an element of a vector, gets its name when it is first used."""
         if (found := self._names.get(name)) is not None:
             return found
+        whole, _, suffix = name.partition(".")
+        if suffix and isinstance(vector := self._own(whole), Vector):
+            element = dict(zip(ELEMENT_NAMES, vector.elements, strict=False)).get(suffix)
+            return element and self._names.setdefault(name, element)
         for length in range(1, min(len(name), 21)):
             prefix, digits = name[:-length], name[-length:]
             if not digits.isdigit():
                 break
-            count, bits = self._numbered.get(prefix, (0, 0))
-            if int(digits) < count and digits == str(int(digits)):
-                return self._names.setdefault(name, Variable(bits))
+            numbered = self._numbered.get(prefix)
+            if numbered and int(digits) < (numbered.numbered or 0) and digits == str(int(digits)):
+                return self._names.setdefault(name, _register(numbered))
         return None
 
 

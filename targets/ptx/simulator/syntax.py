@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -37,13 +38,24 @@ class Address(NamedTuple):
 
 
 class Group(NamedTuple):
-    """`{a, b}`, or else the pair of destinations `a|b`."""
+    """`{a, b}`, or else the pair of destinations `a|b` or a call's `(a, b)`."""
 
     items: tuple[Name | Number, ...]
     braced: bool = True
 
 
 Operand = Name | Number | Address | Group
+
+
+def names(*operands: Operand | None) -> Iterator[str]:
+    for operand in operands:
+        match operand:
+            case Name():
+                yield operand.text
+            case Address():
+                yield from names(operand.base)
+            case Group():
+                yield from names(*operand.items)
 
 
 class Instruction(NamedTuple):
@@ -57,6 +69,14 @@ class Instruction(NamedTuple):
 class Label(NamedTuple):
     line: int
     name: str
+
+
+class Targets(NamedTuple):
+    """A list of labels for `brx.idx`, which has a label of its own."""
+
+    line: int
+    name: str
+    labels: list[str]
 
 
 @dataclass(eq=False)
@@ -73,6 +93,12 @@ class Declaration:
     initial: list[Number] = field(default_factory=list)
     # Whether it is shared memory whose size the launch gives.
     is_dynamic: bool = False
+    # The length of a vector. In memory, `elements` counts the scalars.
+    width: int = 1
+
+    @property
+    def item_size(self) -> int:
+        return self.width * self.type.bits // 8
 
     @property
     def size(self) -> int:
@@ -83,20 +109,33 @@ class Declaration:
 class Body:
     """The statements between two braces. The names declared there are known only inside."""
 
-    statements: list[Instruction | Label | Declaration | Body] = field(default_factory=list)
+    statements: list[Instruction | Label | Targets | Declaration | Body] = field(
+        default_factory=list
+    )
+
+    def instructions(self) -> Iterator[Instruction]:
+        for statement in self.statements:
+            if isinstance(statement, Body):
+                yield from statement.instructions()
+            elif isinstance(statement, Instruction):
+                yield statement
 
 
-@dataclass
-class Entry:
+@dataclass(eq=False)
+class Function:
+    """A kernel, or a function that kernels call."""
+
     line: int
     name: str
     parameters: list[Declaration]
     # Such as "reqntid", with its numbers.
     directives: dict[str, list[int]]
     body: Body
+    results: list[Declaration]
 
 
 @dataclass
 class Module:
     variables: list[Declaration] = field(default_factory=list)
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[Function] = field(default_factory=list)
+    functions: dict[str, Function] = field(default_factory=dict)

@@ -1,10 +1,12 @@
 """Turns the syntax tree of a kernel into a program for the engine."""
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Iterator, Sequence
 
 from asmgen.errors import LimitError
 from asmgen.simulator.costs import Cost
-from asmgen.simulator.program.blocks import Array, Block, Program, Record, Space
+from asmgen.simulator.program.blocks import Array, Assign, Block, Program, Record, Space
+from asmgen.simulator.program.graph import reachable
 from asmgen.simulator.program.values import TRUE, Value, Variable, constant
 from asmgen_targets.ptx.simulator import (
     comparison,
@@ -16,24 +18,33 @@ from asmgen_targets.ptx.simulator import (
     matrices,
     movement,
     warp,
+    wmma,
 )
 from asmgen_targets.ptx.simulator.context import WARP_SIZE, Decoder, Translation
 from asmgen_targets.ptx.simulator.costs import costs_of
 from asmgen_targets.ptx.simulator.datatypes import FLOATS, HALVES
+from asmgen_targets.ptx.simulator.parser import MAX_INSTRUCTIONS
 from asmgen_targets.ptx.simulator.symbols import Scope, Storage
 from asmgen_targets.ptx.simulator.syntax import (
     Body,
     Declaration,
-    Entry,
+    Function,
+    Group,
     Instruction,
     Label,
+    Module,
+    Name,
+    Operand,
+    Targets,
     error_at,
+    names,
 )
 
 # The most that any chip offers of each space. The limit of a given chip is for its driver to check.
 MAX_BYTES = {"param": 32764, "shared": 256 << 10, "local": 512 << 10}
+MAX_CALL_DEPTH = 12
 
-_ACROSS_LANES = warp.INSTRUCTIONS | matrices.INSTRUCTIONS
+_ACROSS_LANES = warp.INSTRUCTIONS | matrices.INSTRUCTIONS | wmma.INSTRUCTIONS
 _GENERAL = {
     **comparison.INSTRUCTIONS,
     **concurrency.INSTRUCTIONS,
@@ -48,12 +59,16 @@ FOR_INTEGERS = floating.INSTRUCTIONS | integer.INSTRUCTIONS | _GENERAL
 _FLOAT_TYPES = frozenset(FLOATS + HALVES)
 
 
-def _instructions(body: Body) -> Iterator[Instruction]:
-    for statement in body.statements:
-        if isinstance(statement, Body):
-            yield from _instructions(statement)
-        elif isinstance(statement, Instruction):
-            yield statement
+def _with_callees(entry: Function, module: Module) -> list[Instruction]:
+    """The instructions of a kernel and of all that it may call, in the order of the text."""
+
+    def callees(name: str) -> Iterator[str]:
+        calls = (each for each in functions[name].body.instructions() if each.opcode == "call")
+        return (word for call in calls for word in names(*call.operands) if word in functions)
+
+    functions = module.functions | {entry.name: entry}
+    bodies = (functions[name].body for name in reachable([entry.name], callees))
+    return sorted((each for body in bodies for each in body.instructions()), key=lambda x: x.line)
 
 
 class Translator:
@@ -65,40 +80,47 @@ class Translator:
     """
 
     def __init__(
-        self,
-        entry: Entry,
-        variables: list[Declaration],
-        dynamic_bytes: int,
-        marks_steps: bool = False,
+        self, entry: Function, module: Module, dynamic_bytes: int, marks_steps: bool = False
     ) -> None:
         self.program = Program(entry.name)
+        instructions = _with_callees(entry, module)
         # The line of each instruction.
-        self.lines: list[int] = []
+        self.lines = [each.line for each in instructions]
         self._marks_steps = marks_steps
+        self._functions = module.functions
+        self._callers: list[Function] = []
+        self._translated = 0
         self._scopes: list[Scope] = []
         self._used = dict.fromkeys(MAX_BYTES, 0)
         self._dynamic_arrays: list[Declaration] = []
         self._dynamic_start = Variable(64)
+        self._storage: dict[Declaration, Storage] = {}
         generic_spaces = {
             modifier
-            for instruction in _instructions(entry.body)
+            for instruction in instructions
             if instruction.opcode == "cvta" and "to" not in instruction.modifiers
             for modifier in instruction.modifiers
         }
-        self._translation = Translation(self.program, self.program.entry, generic_spaces)
+        counts_arrivals = any(map(control.is_partial_barrier, instructions))
+        self._translation = Translation(
+            self.program, self.program.entry, generic_spaces, counts_arrivals, [self.program.exit]
+        )
 
-        module_scope = Scope()
-        kernel_scope = Scope(module_scope)
+        self._module_scope = Scope()
+        kernel_scope = Scope(self._module_scope)
         self.parameter_offsets = [self._allocate(each, kernel_scope) for each in entry.parameters]
         self.parameter_bytes = self._used["param"]
         self.statics_offset = offset = -(-self.parameter_bytes // 8) * 8
-        for variable in variables:
-            if variable.space == "shared":
-                self._allocate(variable, module_scope)
-            else:
+        used = (
+            {x for each in instructions for x in names(*each.operands)} if module.variables else ()
+        )
+        for variable in module.variables:
+            if variable.space != "shared":
                 storage = Storage(variable, self.program.argument(offset, 64))
-                module_scope.define(variable.line, variable.name, storage)
+                self._module_scope.define(variable.line, variable.name, storage)
                 offset += 8
+            elif variable.name in used:
+                self._allocate(variable, self._module_scope)
 
         self._translate_body(entry.body, kernel_scope)
         self._translation.continue_in(self.program.exit)
@@ -136,7 +158,8 @@ class Translator:
             # As a variable, it can be followed to the accesses that are made through it.
             address = Variable(64, offset)
             self.program.arrays[address] = Array(variable.name, Space(space), offset, variable.size)
-        scope.define(variable.line, variable.name, Storage(variable, address))
+        self._storage[variable] = Storage(variable, address)
+        scope.define(variable.line, variable.name, self._storage[variable])
         return offset
 
     def _translate_body(self, body: Body, outer: Scope) -> None:
@@ -146,6 +169,8 @@ class Translator:
         for statement in body.statements:
             if isinstance(statement, Label):
                 scope.define(statement.line, statement.name, labels[statement])
+            elif isinstance(statement, Targets):
+                scope.define(statement.line, statement.name, statement)
         costs = costs_of(body.statements) if self._marks_steps else {}
         for place, statement in enumerate(body.statements):
             if isinstance(statement, Instruction):
@@ -154,25 +179,85 @@ class Translator:
                 self._translation.continue_in(labels[statement])
             elif isinstance(statement, Body):
                 self._translate_body(statement, scope)
-            elif statement.space == "reg":
-                scope.declare_registers(statement)
-            else:
-                self._allocate(statement, scope)
+            elif isinstance(statement, Declaration):
+                self._declare(statement, scope)
+
+    def _declare(self, declaration: Declaration, scope: Scope) -> None:
+        if declaration.space == "reg":
+            scope.declare_registers(declaration)
+        elif declaration.space == "param":
+            self._allocate(dataclasses.replace(declaration, space="local"), scope)
+        elif declaration in self._storage:  # Every call of a function has the same variables.
+            scope.define(declaration.line, declaration.name, self._storage[declaration])
+        else:
+            self._allocate(declaration, scope)
 
     def _translate_instruction(
         self, instruction: Instruction, scope: Scope, cost: Cost | None
     ) -> None:
         """With a `cost`, a step is marked."""
-        self.lines.append(instruction.line)
+        self._translated += 1
         self._translation.block.line = instruction.line
         decoder = Decoder(instruction, scope, self._translation)
         if cost is not None:
             applies = decoder.guard or TRUE
             decoder.emit(Record(instruction.line, applies, starts_step=True, cost=cost))
         table = FOR_INTEGERS if _FLOAT_TYPES.isdisjoint(instruction.modifiers) else FOR_FLOATS
-        if instruction.opcode not in table:
+        handler = (
+            self._inline_call if instruction.opcode == "call" else table.get(instruction.opcode)
+        )
+        if handler is None:
             raise decoder.error("the simulator does not know this instruction")
-        table[instruction.opcode](decoder)
+        handler(decoder)
         decoder.finish()
         if instruction.opcode in _ACROSS_LANES:
             self.program.warp_size = WARP_SIZE
+
+    def _inline_call(self, decoder: Decoder) -> None:
+        decoder.flag("uni")
+        function, results, arguments = self._callee(decoder)
+        translation, after, end = self._translation, Block(), Block()
+        if decoder.guard:
+            translation.branch(after, ~decoder.guard)
+        scope, returned = Scope(self._module_scope), []
+        self._scopes.append(scope)
+        formals = (*function.results, *function.parameters)
+        for formal, actual in zip(formals, (*results, *arguments), strict=True):
+            if formal.space == "param":
+                storage = decoder.lookup(actual) if isinstance(actual, Name) else None
+                if not isinstance(storage, Storage) or storage.declaration.size < formal.size:
+                    raise decoder.error(f"the simulator needs a .param for {formal.name}")
+                scope.define(formal.line, formal.name, storage)
+                continue
+            register = Variable(formal.type.bits)
+            scope.define(formal.line, formal.name, register)
+            if formal in function.results:
+                returned.append(Assign((decoder.register(actual, register.bits),), (register,)))
+            else:
+                decoder.emit(Assign((register,), (decoder.read(actual, formal.type),)))
+        self._callers.append(function)
+        translation.returns.append(end)
+        self._translate_body(function.body, scope)
+        self._callers.pop()
+        translation.continue_in(translation.returns.pop())
+        end.statements += returned
+        translation.continue_in(after)
+
+    def _callee(self, decoder: Decoder) -> tuple[Function, Sequence[Operand], Sequence[Operand]]:
+        """The function that is called, and the operands for its results and its arguments."""
+        operands, nothing = decoder.instruction.operands, Group(())
+        operands = operands if operands and isinstance(operands[0], Group) else [nothing, *operands]
+        match (*operands, nothing)[: max(len(operands), 3)]:
+            case Group(results), Name(name), Group(arguments) if name in self._functions:
+                function = self._functions[name]
+            case _:
+                callee = next(names(*operands[1:2]), "it")[:100]
+                raise decoder.error(f"the simulator cannot call {callee}, which has no body here")
+        if (len(results), len(arguments)) != (len(function.results), len(function.parameters)):
+            raise decoder.error(f"{name} has other numbers of results and parameters")
+        if function in self._callers:
+            raise decoder.error("the simulator does not support recursion")
+        if len(self._callers) >= MAX_CALL_DEPTH or self._translated > MAX_INSTRUCTIONS:
+            limits = f"{MAX_CALL_DEPTH} deep, to {MAX_INSTRUCTIONS} instructions"
+            raise decoder.error(f"the simulator inlines calls at most {limits}")
+        return function, results, arguments
