@@ -27,7 +27,7 @@ class When(enum.Enum):
     IN_USE = "from the time that a target is first used"
     EDITING = "from the first compilation under ASMGEN_DUMP or ASMGEN_OVERRIDE"
     CAPTURING = "while a command of ours runs the user's program"
-    PROFILING = "while `asmgen profile` runs the user's program"
+    PROFILING = "while `asmgen profile` or `asmgen explain` runs the user's program"
     TRACING = "while an export traces a function"
     TRACING_SIZES = "while an export traces a function that has symbolic sizes"
     VENDOR = "while the renderer for the vendor's compiler is made"
@@ -66,6 +66,8 @@ class Patch(NamedTuple):
         else:
             undo.callback(delattr, owner, name)
         setattr(owner, name, value)
+        _applied.append(self)
+        undo.callback(_applied.remove, self)
         return undo
 
     def wrap(self, wrapper: Callable[..., Any]) -> contextlib.ExitStack:
@@ -82,6 +84,14 @@ class Patch(NamedTuple):
         return self.replace(wrapped)
 
 
+_applied: list[Patch] = []
+
+
+def is_tool_at_work() -> bool:
+    """Whether a tool has changed tinygrad for a while, to watch or to steer it."""
+    return any(each.when not in (When.START_UP, When.IN_USE, When.EDITING) for each in _applied)
+
+
 # fmt: off
 # Applied by `activation`.
 OPEN_DEVICE = Patch("tinygrad.device:_Device.__getitem__", When.START_UP,
@@ -93,7 +103,9 @@ SELECT_RENDERER = Patch("tinygrad.device:Compiled._select_renderer", When.START_
 LOAD_PROGRAM = Patch("tinygrad.device:Compiled.runtime", When.START_UP,
     "to check the sizes of each launch of our kernels")
 COMPILE_SCHEDULE = Patch("tinygrad.engine.realize:lower_and_compile", When.START_UP,
-    "to let an update in place read its tensor as it was before")
+    "to let an update in place read its tensor as it was before, and to reuse earlier runs' code")
+FIND_KERNELS = Patch("tinygrad.schedule:get_kernel_graph", When.START_UP,
+    "to reuse the kernels that an earlier run made of the same tensor program")
 REGROUP_LAUNCHES = Patch("tinygrad.schedule:graph_rewrite", When.START_UP,
     "to join and split kernels, once they have buffers and before those share memory")
 SCHEDULE_KERNEL = Patch("tinygrad.codegen:apply_opts", When.START_UP,
@@ -102,6 +114,10 @@ CALL_JIT = Patch("tinygrad.engine.jit:_TinyJit.__call__", When.START_UP,
     "to make TinyJit follow arguments that are views")
 UPDATE_TENSORS = Patch("tinygrad.tensor:_apply_map_to_tensors", When.START_UP,
     "to keep a write through a reshaped view from being lost")
+CALL_FUNCTION = Patch("tinygrad.tensor:Tensor.call", When.START_UP,
+    "to let an embedding's gradient use atomics on our devices")
+DESCRIBE_PROGRAM = Patch("tinygrad.uop.ops:ProgramInfo.from_sink", When.START_UP,
+    "to count a buffer that an atomic changes as read and written")
 
 # Applied by `launch_hooks`, `caches` and `programs`.
 EXECUTE_CALL = Patch("tinygrad.engine.realize:pm_exec", When.IN_USE,

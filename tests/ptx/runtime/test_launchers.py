@@ -22,6 +22,8 @@ EVERYWHERE = [
     "a_symbolic_grid_that_becomes_empty",
     "a_block_chosen_at_launch",
     "odd_names",
+    "dynamic_shared_memory",
+    "a_kernel_that_hides_its_accesses",
 ]
 ON_OUR_LAUNCHERS = [
     *EVERYWHERE,
