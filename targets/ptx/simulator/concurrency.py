@@ -85,7 +85,7 @@ def _fence(decoder: Decoder) -> None:
 def _prefetch(decoder: Decoder) -> None:
     """It changes no result, and never faults."""
     decoder.required(("L1", "L2", *L2_PRIORITIES))
-    places(decoder, *decoder.operands(1), ("global", "local"))
+    places(decoder, decoder.operands(1)[0], ("global", "local"))
 
 
 @INSTRUCTIONS.define("createpolicy")

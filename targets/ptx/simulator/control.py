@@ -40,7 +40,7 @@ def _branch_by_index(decoder: Decoder) -> None:
 
 @INSTRUCTIONS.define("nanosleep")
 def _sleep(decoder: Decoder) -> None:
-    decoder.read(*decoder.operands(1), decoder.type(("u32",)))
+    decoder.read(decoder.operands(1)[0], decoder.type(("u32",)))
 
 
 @INSTRUCTIONS.define("ret", "exit", "trap")
