@@ -37,6 +37,8 @@ from asmgen_targets.rdna.codegen.instructions import (
 
 # How far ahead a partner may be, and how many instructions may come forward with it.
 _REACH, _MOST_FEEDERS = 96, 4
+# With this many sums, gaps between registers cost more than a hint that may lose a pair.
+_LARGE_TILE = 64
 
 
 def plan_pairs(kernel: Kernel) -> None:
@@ -52,6 +54,7 @@ def plan_pairs(kernel: Kernel) -> None:
                 if accumulates:
                     assert isinstance(last, Register)
                     kernel.affinities.append((instruction.outputs[0], last))
+    kernel.affinities += _finished_in_place(kernel)
     parities = _settled_parities(kernel)
     planner = _Planner(halves, parities)
     stream: list[AssemblyInstruction] = []
@@ -60,6 +63,34 @@ def plan_pairs(kernel: Kernel) -> None:
         stream += block if is_fixed else planner.order(block)
     kernel.instructions = stream
     kernel.parities = parities.hints()
+
+
+def _finished_in_place(kernel: Kernel) -> list[tuple[Register, Register]]:
+    """Hints that keep a loop's result in its register through all that is done to it afterwards.
+
+    A tile's sums then lie from the start as its wide stores want them. Otherwise each store needs
+    free registers in a row, while the sums give theirs back one here and one there.
+    """
+    last_readers = {x: each for each in kernel.instructions for x in each.operands}
+    phis, depth = kernel.phis(), 0
+    results: set[Operand] = set()
+    hints = []
+    for instruction in kernel.instructions:
+        op, outputs = instruction.op, instruction.outputs
+        if op is ops.LOOP:
+            depth += 1
+        elif op is ops.END_LOOP:
+            depth -= 1
+            if len(carried := phis[instruction.label]) >= _LARGE_TILE:
+                results.update(phi.inputs[1] for phi in carried)
+        elif not depth and unit_of(instruction) in ARITHMETIC and any(map(is_vgpr, outputs[:1])):
+            for each in reversed(instruction.inputs):
+                if each in results and is_vgpr(each) and last_readers[each] is instruction:
+                    assert isinstance(each, Register)
+                    hints.append((outputs[0], each))
+                    results.add(outputs[0])
+                    break
+    return hints
 
 
 def _can_come_forward(instruction: AssemblyInstruction) -> bool:
