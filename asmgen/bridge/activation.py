@@ -15,7 +15,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from asmgen.bridge import patches, registry
+from asmgen.bridge import beginning, patches, registry  # noqa: F401  # The first notes the time.
 from asmgen.bridge.registry import RENDERER_NAME
 from asmgen.errors import AsmgenError, ConfigurationError
 
@@ -157,11 +157,21 @@ def _is_in_use(devices: Iterable[str | tuple[str, ...] | None]) -> bool:
 def _compile_schedule(
     original: Callable[..., UOp], linear: UOp, /, *rest: Any, **named: Any
 ) -> UOp:
-    if _is_in_use(call.device for call in linear.src):
-        from asmgen.bridge.hazards import read_before_writing
+    if not _is_in_use(call.device for call in linear.src):
+        return original(linear, *rest, **named)
+    from asmgen.bridge.hazards import read_before_writing
+    from asmgen.bridge.warm import remembered_programs
 
-        linear = read_before_writing(linear)
-    return original(linear, *rest, **named)
+    with remembered_programs(linear := read_before_writing(linear)):
+        return original(linear, *rest, **named)
+
+
+def _find_kernels(original: Callable[[UOp], UOp], sink: UOp) -> UOp:
+    if not _is_in_use(each.device for each in sink.src):
+        return original(sink)
+    from asmgen.bridge.warm import remembered
+
+    return remembered("graphs", original, sink)
 
 
 def _regroup_launches(original: Callable[..., UOp], sink: UOp, *rest: Any, **named: Any) -> UOp:
@@ -218,16 +228,38 @@ def _update_tensors(
     original(changes, *rest, **named)
 
 
+def _call_function(original: Callable[..., Any], tensor: Any, /, *rest: Any, **named: Any) -> Any:
+    if getattr(named.get("grad_fxn"), "__name__", None) == "_embedding_bwd":
+        device = tensor.device[0] if isinstance(tensor.device, tuple) else tensor.device
+        if device and _runs_our_code(device):
+            from asmgen.frontend.atomics import embedding_gradient
+
+            named["grad_fxn"] = embedding_gradient
+    return original(tensor, *rest, **named)
+
+
+def _describe_program(original: Callable[..., Any], sink: UOp, *rest: Any, **named: Any) -> Any:
+    info = original(sink, *rest, **named)
+    if getattr(getattr(info, "target", None), "renderer", None) == RENDERER_NAME or _is_in_use(()):
+        from asmgen.frontend.atomics import with_atomic_accesses
+
+        return with_atomic_accesses(info, sink)
+    return info
+
+
 _WRAPPERS: dict[patches.Patch, Callable[..., Any]] = {
     patches.OPEN_DEVICE: _open_device,
     patches.FIND_DEVICE_CLASS: _find_device_class,
     patches.SELECT_RENDERER: _select_renderer,
     patches.LOAD_PROGRAM: _load_program,
     patches.COMPILE_SCHEDULE: _compile_schedule,
+    patches.FIND_KERNELS: _find_kernels,
     patches.REGROUP_LAUNCHES: _regroup_launches,
     patches.SCHEDULE_KERNEL: _schedule_kernel,
     patches.CALL_JIT: _call_jit,
     patches.UPDATE_TENSORS: _update_tensors,
+    patches.CALL_FUNCTION: _call_function,
+    patches.DESCRIBE_PROGRAM: _describe_program,
 }
 
 

@@ -7,7 +7,7 @@ from tinygrad.device import Compiled
 from tinygrad.helpers import Target
 from tinygrad.renderer import Renderer
 
-from asmgen.bridge.backend import Backend, Finding, SimulatedKernel
+from asmgen.bridge.backend import Backend, Entry, Finding, SimulatedKernel
 from asmgen.errors import CompileError
 from asmgen_targets.rdna.chips import CHIPS, DEFAULT_CHIP, LIMITS, find_chip
 from asmgen_targets.rdna.runtime import discovery
@@ -25,6 +25,7 @@ class RDNABackend(Backend):
     host_devices = ("AMD",)
     gpu_interfaces = ("KFD", "PCI", "USB", "MOCKKFD")
     code_variables = (*Backend.code_variables, "ASMGEN_WAIT_ALL")
+    cached_package = __package__
 
     def make_renderer(self, target: Target) -> Renderer:
         find_chip(target.arch)
@@ -49,6 +50,11 @@ class RDNABackend(Backend):
         from asmgen_targets.rdna.assembler.header import buffer_alignments
 
         return buffer_alignments(assembly)
+
+    def read_entries(self, assembly: str) -> list[Entry]:
+        from asmgen_targets.rdna.entries import read_entries
+
+        return read_entries(assembly)
 
     def binary_chip(self, binary: bytes) -> str:
         from asmgen_targets.rdna.binary import read_code_object
