@@ -41,4 +41,8 @@ def describe(fault: Fault, program: Program) -> tuple[str, list[Site]]:
     if not region.fixed:
         return f"out-of-bounds {what}, which is in none of the kernel's buffers", [site]
     owner = "a buffer" if site.space is Space.GLOBAL else f"{site.space.value} memory"
-    return f"out-of-bounds {what}, offset {offset} in {owner} of {region.size} bytes", [site]
+    where = f"offset {offset} in {owner} of {region.size} bytes"
+    for array in program.arrays.values():
+        if array.space is site.space and not array.size:
+            where += f": the launch gives no dynamic shared memory for {array.name}"
+    return f"out-of-bounds {what}, {where}", [site]

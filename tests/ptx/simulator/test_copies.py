@@ -105,6 +105,8 @@ def test_a_launch_may_give_another_size():
     assert (kernel.static_shared_bytes, kernel.shared_bytes) == (3, 16 + 16 * THREADS)
     with pytest.raises(SimulatorFaultError, match=r"thread \(2, 0, 0\).*out-of-bounds shared"):
         launch(kernel.with_dynamic_shared(32), [SOURCE, SOURCE], 1, THREADS)
+    with pytest.raises(SimulatorFaultError, match="tile"):
+        launch(kernel.with_dynamic_shared(0), [SOURCE, SOURCE], 1, THREADS)
 
 
 def test_a_trace_shows_the_store_at_the_wait_and_a_sample_counts_both_halves():
