@@ -110,6 +110,7 @@ def _links(report: Report) -> dict[str, object]:
         )
     meanings: dict[str, int] = {}
     return {
+        "isBuilt": report.is_built,
         "source": report.source,
         "schedule": report.schedule._asdict(),
         "target": report.target,

@@ -119,6 +119,8 @@ class Report:
     # Unless it has the script's own, the variables are made up too, and the grid follows them.
     has_own_inputs: bool
     variables: dict[str, int]
+    # A kernel that was built in Python has those lines in the place of UOps, and no C.
+    is_built: bool
     uops: list[UOpLine]
     c: list[CLine]
     # tinygrad must lower the kernel again for this, which takes longer than all the rest.

@@ -35,6 +35,7 @@ def report_on(
         block=inputs.block,
         has_own_inputs=inputs.are_own,
         variables=inputs.variables,
+        is_built=is_text(kernel.uops) and not is_assembly(kernel.uops),
         uops=list_uops(kernel.uops),
         c=[] if is_text(kernel.uops) else list_c(kernel.uops),
         host_c=functools.cache(lambda: reference_source(kernel)),

@@ -116,7 +116,7 @@ class _View:
             yield from textwrap.wrap(f"{topic}: {what} {why}", _WIDTH, subsequent_indent="  ")
 
     def uops(self) -> Iterator[str]:
-        yield self.heading("UOps")
+        yield self.heading("Python" if self.report.is_built else "UOps")
         yield from (printable(line.text) for line in self.report.uops)
 
     def c(self) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import math
 
 import pytest
-from tinygrad import Context, Tensor, Variable, dtypes
+from tinygrad import Context, Tensor, Variable
 
 from asmgen.frontend.schedule.description import describe
 from asmgen.tools.capture import capture
@@ -34,10 +34,11 @@ CASES = {
     ),
     "transpose": (
         lambda: Tensor.empty(96, 64).T.contiguous(),
-        ["`i1`. Those are 16 bytes in a row of `data0`", "`i0`. Those are 16 bytes in a row of `data1`"],
+        ["`i1`. Those are 16 bytes in a row of `data0`",
+         "`i0`. Those are 16 bytes in a row of `data1`"],
     ),
     "batch": (
-        lambda: Tensor.empty(2, 256, dtype=dtypes.half) @ Tensor.empty(64, 256, dtype=dtypes.half).T,
+        lambda: Tensor.empty(2, 256) @ Tensor.empty(64, 256).T,
         ["2 neighbouring outputs along `i0`. They all use the same element of `data2`"],
     ),
     "symbolic": (

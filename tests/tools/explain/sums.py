@@ -1,6 +1,6 @@
-from tinygrad import Context, Tensor, UOp, dtypes
-from tinygrad.dtype import AddrSpace
-from tinygrad.uop.ops import KernelInfo
+from tinygrad import Context, Tensor
+
+import asmgen
 
 
 def columns_of(table):
@@ -17,12 +17,12 @@ with Context(NOOPT=1):
     Tensor.empty(300).pad((2, 3)).sum().realize()
 
 
-def strided(output, source):
+def strided(thread, output, source):
     """Reads every second float, and passes it through every fourth word of shared memory."""
-    lane = UOp.special(32, "lidx0")
-    shared = UOp.placeholder((128,), dtypes.float32, 0, AddrSpace.LOCAL)
-    filled = shared.after(shared[lane * 4].store(source[lane * 2]).barrier())
-    return output[lane].store(filled[124 - lane * 4]).sink(arg=KernelInfo(opts_to_apply=()))
+    lane, shared = thread.index.x, thread.shared(128)
+    shared[lane * 4] = source[lane * 2]
+    thread.barrier()
+    output[lane] = shared[124 - lane * 4]
 
 
-Tensor.empty(32).custom_kernel(Tensor.empty(64), fxn=strided)[0].realize()
+asmgen.kernel(strided, grid=1, block=32)(Tensor.empty(32), Tensor.empty(64))[0].realize()

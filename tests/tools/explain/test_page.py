@@ -500,6 +500,13 @@ def test_an_access_shows_the_sectors_or_the_banks_that_the_lanes_touch(visit):
     assert "loads 16 bytes a lane from data1: 10 sectors" in run_to(page, "ld.global")
 
 
+def test_a_built_kernel_has_its_python_in_the_place_of_the_uops_and_the_c(visit):
+    page = visit(sums(), "#kernel=7")
+    assert texts(page, ".fold") == ["Python", "lower", "Assembly"]
+    click(page, "Assembly", "st.shared")
+    assert rows(page, "Python", ".own") == ["23 shared[lane * 4] = source[lane * 2]"]
+
+
 def is_on_screen(page, selector):
     box = page.locator(selector).bounding_box()
     return 0 < box["x"] + box["width"] / 2 < page.viewport_size["width"]

@@ -41,7 +41,7 @@ function sectorsFigure({ offsets, size, cost, leastCost }, sectorBytes, followed
   const verdict =
     cost > leastCost ? `where ${leastCost} would do` : "the fewest that can hold them";
   return [
-    `${plural(cost, "sector")} of ${sectorBytes} bytes, ${verdict}. Each box has its lanes.`,
+    `${plural(cost, "sector")} of ${sectorBytes} bytes, ${verdict}. A box names its lanes.`,
     element("div.sectors", boxes),
   ];
 }
@@ -62,7 +62,7 @@ function banksFigure({ offsets, size, cost, leastCost }, followed) {
   });
   const verdict = cost > leastCost ? `a bank conflict, where ${leastCost} would do` : "no conflict";
   return [
-    `${plural(cost, "cycle")}, with ${verdict}. Each bank has its number of words.`,
+    `${plural(cost, "cycle")}, with ${verdict}. A box counts the words wanted of a bank.`,
     element("div.banks", boxes),
   ];
 }

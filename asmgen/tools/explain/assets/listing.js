@@ -72,7 +72,7 @@ class Listing {
   #make(at) {
     const row = this.rows[at];
     const [before, after] = this.options.cells?.(row) ?? [];
-    const text = element("span.text", coloured(row.narrow ?? row.text, row.isC));
+    const text = element("span.text", coloured(row.narrow ?? row.text, row.isC || row.isPython));
     const attributes = { id: `${this.id}-${at}`, role: "option", "data-row": at };
     const line = element("div.row", attributes, before ?? [], text, after ?? []);
     const statement = row.isC

@@ -215,7 +215,11 @@ class Page {
   }
 
   #sources() {
-    const { uops, c, hostC } = this.kernel;
+    const { uops, c, hostC, data } = this.kernel;
+    if (data.isBuilt) {
+      const summary = "The lines of your function that made instructions.";
+      return [new Listing(this.kernel, "Python", uops, this.#choose, { summary })];
+    }
     const choice = (label, isHost) => {
       const onclick = () => {
         this.showsHostC = isHost;

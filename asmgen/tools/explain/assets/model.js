@@ -33,7 +33,13 @@ class Kernel {
     this.data = data;
     this.uops = listing("uops").map((text, number) => {
       const [meaning, ...inputs] = data.uops[number];
-      return { text, uops: [number], meaning: data.meanings[meaning], inputs };
+      return {
+        text,
+        uops: [number],
+        meaning: data.meanings[meaning],
+        inputs,
+        isPython: data.isBuilt,
+      };
     });
     this.c = listing("c").map((text, at) => ({ text, uops: data.c[at], isC: true }));
     this.hostC = listing("host").map((text) => ({ text, isC: true }));
