@@ -9,6 +9,8 @@ import struct
 from dataclasses import dataclass
 from typing import Any
 
+import msgpack
+
 from asmgen.errors import CompileError
 from asmgen_targets.rdna.binary.decoder import decode
 from asmgen_targets.rdna.binary.descriptor import DESCRIPTOR_BYTES, Descriptor
@@ -22,6 +24,7 @@ _HEADER = struct.Struct("<18xH20xQI8xHH")
 _SECTION = struct.Struct("<IIQQQQI4xQ8x")
 _SYMBOL = struct.Struct("<I2xHQ8x")
 _RELOCATION = struct.Struct("<QIIq")
+_NOTE_HEADER_BYTES = 20
 _EM_AMDGPU = 224
 _SHT_PROGBITS, _SHT_SYMTAB, _SHT_RELA, _SHT_NOBITS, _SHT_DYNSYM = 1, 2, 4, 8, 11
 _SHF_EXECINSTR = 4
@@ -54,6 +57,20 @@ class CodeObject:
     code: bytes  # From the entry to the end of its section, with the padding.
     # From asmgen's assembler: for each word of `code`, its line in the text, in 32 bits.
     lines: bytes = b""
+    note: bytes = b""
+
+    @functools.cached_property
+    def hidden_arguments(self) -> dict[int, str]:
+        """By its offset, each argument that the metadata asks ROCm's runtime to add."""
+        if b"hidden_" not in self.note[_NOTE_HEADER_BYTES:]:
+            return {}
+        (size,) = struct.unpack_from("<4xI", self.note)
+        try:
+            (kernel,) = msgpack.unpackb(self.note[_NOTE_HEADER_BYTES:][:size])["amdhsa.kernels"]
+            kinds = {int(each[".offset"]): each[".value_kind"] for each in kernel.get(".args", [])}
+            return {at: kind for at, kind in kinds.items() if kind.startswith("hidden_")}
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise _damaged("its metadata does not describe one kernel's arguments") from None
 
     def line_at(self, address: int) -> int | None:
         """The line of the assembly text that the code at `address` came from, if that is known."""
@@ -116,6 +133,7 @@ def read_code_object(data: bytes) -> CodeObject:
         entry=entry,
         code=bytes(image[entry : text.address + len(text.content)]),
         lines=lines[entry - text.address :],
+        note=next((each.content for each in sections if each.name == ".note"), b""),
     )
 
 

@@ -51,6 +51,9 @@ def check_descriptor(kernel: Kernel) -> Iterator[Report]:
         yield report(need, Rule.USER_SGPRS, is_certain=False)  # tinygrad's own kernels have fewer.
     if (size := descriptor.lds_bytes) > MAX_LDS_BYTES:
         yield report(f"the LDS is {size} bytes, and the limit is {MAX_LDS_BYTES}", Rule.LDS_SIZE)
+    if code_object.hidden_arguments:
+        message = "the arguments include hidden ones, such as HIP's blockDim, which nothing fills"
+        yield report(message, Rule.HIDDEN_ARGUMENTS, is_certain=False)
     if code_object.entry % _ENTRY_ALIGNMENT:
         message = f"the entry, {code_object.entry:#x}, is not a multiple of {_ENTRY_ALIGNMENT}"
         yield report(message, Rule.ENTRY_ALIGNMENT)

@@ -35,6 +35,7 @@ class Rule(enum.StrEnum):
 
     DESCRIPTOR = "descriptor"
     USER_SGPRS = "user-sgprs"
+    HIDDEN_ARGUMENTS = "hidden-arguments"
     SCRATCH_SIZE = "scratch-size"
     LDS_SIZE = "lds-size"
     ENTRY_ALIGNMENT = "entry-alignment"

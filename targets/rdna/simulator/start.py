@@ -97,6 +97,7 @@ class FixedMemory:
     """The arguments and the dispatch packet. `pointers` has the offsets of buffers' addresses."""
 
     def __init__(self, code: CodeObject, program: Program, pointers: Sequence[int]) -> None:
+        self._code = code
         self._program = program
         self._pointers = pointers
         self._argument_bytes = readable_argument_bytes(code)
@@ -114,6 +115,12 @@ class FixedMemory:
         bits = load.targets[0].bits
         if load.space is not Space.GLOBAL or address % (bits // 8):
             return None
+        if hidden := self._code.hidden_arguments.get(address - _ARGUMENTS_ADDRESS):
+            raise CompileError(
+                f"cannot simulate kernel {self._code.name}: it reads {hidden}, and tinygrad fills "
+                "no hidden argument. Pass the value as an argument; or, for HIP's blockDim and "
+                "gridDim, compile with -mcode-object-version=4"
+            )
         values = []
         for at in range(address, address + 4 * len(load.targets), 4):
             if (word := self._word(at - at % 4)) is None:

@@ -338,7 +338,8 @@ def test_falling_off_the_end_is_caught(padding):
 
 
 def test_every_rule_has_a_case():
-    assert {*CASES, *(rule for rule, *_ in SETTINGS), Rule.MISSING_END} == set(Rule)
+    others = Rule.MISSING_END, Rule.HIDDEN_ARGUMENTS  # The last is in the simulator's test_llvm.py.
+    assert {*CASES, *(rule for rule, *_ in SETTINGS), *others} == set(Rule)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,8 @@ from tinygrad import Context, Tensor
 from tinygrad.renderer.amd.dsl import NULL, s, ttmp, v
 from tinygrad.uop.ops import KernelInfo, Ops, UOp
 
+from asmgen.errors import SimulatorFaultError
+
 
 def run(chip, size):
     """Each of 3 blocks of 32 threads stores its threads' numbers."""
@@ -38,3 +40,8 @@ def run(chip, size):
 @pytest.mark.parametrize("chip", ["gfx1100", "gfx1201"])
 def test_a_list_of_instructions_runs(chip):
     np.testing.assert_array_equal(run(chip, 96), np.arange(96))
+
+
+def test_its_fault_names_the_instruction():
+    with pytest.raises(SimulatorFaultError, match=r"(?s)out-of-bounds.*global_store_b32"):
+        run("gfx1100", 90)

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
+from asmgen.errors import CompileError
 from asmgen_targets.rdna.binary import read_code_object
+from asmgen_targets.rdna.checker import check
 from asmgen_targets.rdna.simulator import load_kernel
 from tests.rdna import llvm
 from tests.rdna.simulator.harness import RDNA3, RDNA4
@@ -23,6 +25,20 @@ def test_workload(chip, name):
     for binary in binaries:
         assert read_code_object(binary).chip.name == chip
         assert b"asmgen" not in binary
+
+
+def test_a_hidden_argument_is_refused_by_name(chip):
+    binary = llvm.renderer(chip).compiler.compile("""
+define amdgpu_kernel void @test(ptr addrspace(1) %out) {
+  %hidden = call ptr addrspace(4) @llvm.amdgcn.implicitarg.ptr()
+  %at = getelementptr i8, ptr addrspace(4) %hidden, i32 12
+  %size = load i16, ptr addrspace(4) %at
+  store i16 %size, ptr addrspace(1) %out
+  ret void
+}""")
+    assert [report.rule for report in check(binary)] == ["hidden-arguments"]
+    with pytest.raises(CompileError, match="it reads hidden_group_size_x"):
+        launch(load_kernel(binary), [np.zeros(1, np.int16)])
 
 
 def through_llvm(chip, kind, expression, a, b):
