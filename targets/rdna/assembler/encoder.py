@@ -35,6 +35,7 @@ _FORMATS: dict[str, Callable[[Opcode], Format]] = {
 _OTHER_KINDS: dict[str | tuple[str, ...], str] = {
     "flat_": "use global_, ds_ or scratch_ instructions",
     ("buffer_", "tbuffer_", "s_buffer_"): "use global_ or s_load_ instructions",
+    "v_movrel": "it names a register at run time, so put the array in LDS",
     ("image_", "exp", "v_interp"): "it is for graphics",
 }
 

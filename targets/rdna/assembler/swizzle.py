@@ -27,7 +27,7 @@ def swizzle_pattern(operand: Operand) -> int:
             return _masks(31, 0, size - 1)
         case [("swizzle", ["FFT", mask])]:
             return 0xE000 | in_range(mask, 0, 31, "the mask")
-        case [("swizzle", ["ROTATE", (0 | 1) as is_right, count])]:
+        case [("swizzle", ["ROTATE", int(is_right), count])] if is_right in (0, 1):
             return 0xC000 | is_right << 10 | in_range(count, 0, 31, "the count") << 5
     raise CompileError(
         'swizzle takes QUAD_PERM and 4 lanes; BITMASK_PERM and a mask such as "01pip"; BROADCAST, '

@@ -17,7 +17,6 @@ from asmgen_targets.rdna.assembler.expressions import (
     SYMBOL,
     Symbols,
     Tokens,
-    UndefinedSymbolError,
     misplaced,
 )
 from asmgen_targets.rdna.assembler.operands import (
@@ -96,11 +95,11 @@ def parse_instruction(text: str, symbols: Symbols = _NO_SYMBOLS) -> Instruction:
 
 @functools.lru_cache(maxsize=8192)
 def _without_symbols(text: str) -> _Parts | None:
-    """What `text` says, unless that may depend on the symbols."""
+    """What `text` says, unless it is wrong or may depend on the symbols."""
     parser = _Parser(text, Symbols())
     try:
         parts = parser.parts()
-    except UndefinedSymbolError:
+    except CompileError:
         return None
     return None if parser.has_met_a_name else parts
 

@@ -173,11 +173,11 @@ class LongVector:
         ]
         self.allowed = self._allowed_modifiers(opcode)
         # The bit of op_sel for each operand that can be written as `v1.h`, by its position.
-        slots = {self.first_source + at: (at, slot) for at, slot in enumerate(self.sources)}
-        slots |= {0: (3, self.result)} if self.result else {}
+        places = {self.first_source + at: (at, slot) for at, slot in enumerate(self.sources)}
+        places |= {0: (3, self.result)} if self.result else {}
         self.halves = {
             position: bit
-            for position, (bit, slot) in slots.items()
+            for position, (bit, slot) in places.items()
             if opcode.format == "VOP3" and (_is_half(slot) or name.endswith("class_f16"))
         }
 

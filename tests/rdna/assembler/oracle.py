@@ -53,9 +53,9 @@ def _first_difference(chip, ours, theirs):
     return next((f"ours: {a}\nLLVM's: {b}" for a, b in pairs if a != b), "the lengths differ")
 
 
-def llvm_encodings(chip, lines):
+def llvm_encodings(chip, lines, *options):
     """For each instruction, its bytes, or llvm-mc's reason to refuse it. It takes one run."""
-    result = _llvm_mc(chip, "\n".join(lines) + "\n", "-show-encoding")
+    result = _llvm_mc(chip, "\n".join(lines) + "\n", "-show-encoding", *options)
     assert result.returncode in (0, 1), result.stderr.decode()[-2000:]
     errors = re.findall(r"^<stdin>:(\d+):\d+: error: (.*)", result.stderr.decode(), re.MULTILINE)
     refused = {int(number) - 1: reason for number, reason in errors}

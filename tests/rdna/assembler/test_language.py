@@ -10,8 +10,8 @@ from asmgen_targets.rdna.assembler import assemble
 from asmgen_targets.rdna.chips import CHIPS
 from tests.rdna import llvm
 from tests.rdna.assembler.kernels import FIRST_BODY_LINE, text_around
-from tests.rdna.assembler.oracle import assert_same_as_llvm, sections_of
-from tests.rdna.assembler.test_instructions import compare
+from tests.rdna.assembler.oracle import assert_same_as_llvm, llvm_encodings, sections_of
+from tests.rdna.assembler.test_instructions import compare, encode
 from tests.rdna.simulator import test_tiles
 from tests.toolchain import run_llvm
 
@@ -30,6 +30,7 @@ v_mov_b32 v[count], -count
 count = count + 1
 v_mov_b32 v[count], -count
 v_fma_f32 v0, -|v[tile]|, - s[count], |count| clamp
+v_add_f32_e64 v0, neg(count), v1
 v_add_f32 v0, .5, v1
 v_add_f32 v0, -1.5e+3, v1
 s_mov_b32 s0, 'a'
@@ -224,6 +225,18 @@ def test_compilers_listings(chip):
     assert chip != "gfx1100" or re.search(r"v\d+\.h", llvm.assembly(HALVES, chip))
     options = ("-mtriple=amdgcn-amd-amdhsa", f"-mcpu={chip}")
     assert_same_as_llvm(run_llvm("llc", *options, stdin=HALVES.encode()).stdout.decode())
+
+
+def test_halves_of_registers():
+    lines = [
+        "v_mov_b16_e32 v1.h, v2.l",
+        "v_mov_b16_e64 v200.l, v2.h",
+        "v_add_f16_e32 v1.l, v2.h, v3.h",
+        "v_mul_f16_e64 v1.h, -v2.l, |v3.h|",
+        "v_add_f16_dpp v1.h, v2.h, v3.l row_shl:1",
+    ]
+    expected = llvm_encodings("gfx1100", lines, "-mattr=+real-true16")
+    assert [encode("gfx1100", line) for line in lines] == expected
 
 
 def test_a_text_may_leave_its_chip_to_the_device():

@@ -25,7 +25,7 @@ def registers(prefix, first, dwords):
 
 def forms(chip):
     """Each way to spell a mnemonic, with the opcode whose operands it takes."""
-    # LLVM 19 has these only with names for halves. Tests of LLVM 22's output cover them.
+    # LLVM 19 has these only with names for halves. See test_language.py.
     for name in (each for each in mnemonics(chip) if each not in ("v_mov_b16", "v_swap_b16")):
         opcodes = find_opcodes(chip, name)
         yield name, opcodes[-1]
