@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from tinygrad import dtypes
 from tinygrad.codegen.opt import tc
+from tinygrad.dtype import dtypes
 from tinygrad.helpers import Target
 from tinygrad.uop.ops import UOp
 

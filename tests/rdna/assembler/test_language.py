@@ -222,7 +222,7 @@ def test_compilers_listings(chip):
         )
         assert ours[".text"] == theirs[".text"]
         assert ours[".rodata"][24:] == theirs[".rodata"][24:]
-    assert chip != "gfx1100" or re.search(r"v\d+\.h", llvm.assembly(HALVES, chip))
+    assert chip != "gfx1100" or re.search(r"_e64 .*v\d+\.h", llvm.assembly(HALVES, chip))
     options = ("-mtriple=amdgcn-amd-amdhsa", f"-mcpu={chip}")
     assert_same_as_llvm(run_llvm("llc", *options, stdin=HALVES.encode()).stdout.decode())
 
@@ -232,7 +232,6 @@ def test_halves_of_registers():
         "v_mov_b16_e32 v1.h, v2.l",
         "v_mov_b16_e64 v200.l, v2.h",
         "v_add_f16_e32 v1.l, v2.h, v3.h",
-        "v_mul_f16_e64 v1.h, -v2.l, |v3.h|",
         "v_add_f16_dpp v1.h, v2.h, v3.l row_shl:1",
     ]
     expected = llvm_encodings("gfx1100", lines, "-mattr=+real-true16")

@@ -97,7 +97,7 @@ def test_what_was_never_written_is_garbage(body, monkeypatch):
     ("body", "directives", "message"),
     [
         ("s_nop 0; v_lerp_u8 v1, v2, v3, v4", {}, "does not know this.*\n  at 0x4: v_lerp_u8 v1"),
-        ("global_atomic_add_u32 v0, v1, s[0:1]", {}, "does not know this instruction"),
+        ("ds_append v0", {}, "does not know this instruction"),
         ("s_denorm_mode 0", {}, "does not know this instruction"),
         ("v_add_f32 v0, v0, v0 mul:2", {}, "output modifiers"),
         ("v_mad_u32_u24 v0, v0, v0, v0 clamp", {}, "`clamp`"),
