@@ -18,6 +18,8 @@ def describe(fault: Fault, program: Program) -> tuple[str, list[Site]]:
         others = "waits at" if other.space is None else "has gone past the barriers to"
         what = f"divergent barrier: it {did} the first instruction, and another {others} the second"
         return what, [site, other]
+    if fault.finding == Finding.DEADLOCK:
+        return "deadlock: every warp waits at a barrier that too few threads have reached", [site]
     if site.space is None:
         return site.action, [site]
     what = f"{site.space.value} {site.action} of {site.size} bytes at {fault.address % 2**64:#x}"
@@ -39,4 +41,8 @@ def describe(fault: Fault, program: Program) -> tuple[str, list[Site]]:
     if not region.fixed:
         return f"out-of-bounds {what}, which is in none of the kernel's buffers", [site]
     owner = "a buffer" if site.space is Space.GLOBAL else f"{site.space.value} memory"
-    return f"out-of-bounds {what}, offset {offset} in {owner} of {region.size} bytes", [site]
+    where = f"offset {offset} in {owner} of {region.size} bytes"
+    for array in program.arrays.values():
+        if array.space is site.space and not array.size:
+            where += f": the launch gives no dynamic shared memory for {array.name}"
+    return f"out-of-bounds {what}, {where}", [site]
