@@ -18,7 +18,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from tests import toolchain
 
 DEVICES = ("SIM+PTX::sm_89", "SIM+RDNA::gfx1100", "SIM+RDNA::gfx1201")
-KINDS = ("kernels", "tensors", "schedules", "analyses", "parsers")
+KINDS = ("kernels", "tensors", "schedules", "products", "analyses", "parsers")
 ROW = "{:<20}{:<10}{:>8}{:>11}{:>8}{:>20}"
 
 
@@ -43,8 +43,10 @@ def fuzz(device: str, kind: str, options: argparse.Namespace) -> bool:
         outcome = search(CHECKS[kind], options.count, options.seed, not options.no_shrink)
     cost = (processor_seconds() - start) / max(outcome.passed, 1)
     failed = outcome.failure is not None
-    counts = outcome.passed, outcome.set_aside, int(failed)
+    counts = outcome.passed, len(outcome.set_aside), int(failed)
     print(ROW.format(device, kind, *counts, f"{cost:.2f}"), flush=True)
+    for case, cause in outcome.set_aside:
+        print(f"  Set aside {tuple(case)}: {cause}")
     if failed:
         traceback.print_exception(outcome.error, limit=-4, file=sys.stdout)
         print(f'Again: --device {device} --kind {kind} --replay "{tuple(outcome.failure)}"')

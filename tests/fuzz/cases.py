@@ -4,8 +4,11 @@ A case is a seed and a list of steps. Each step rolls its own dice, so dropping 
 others much as they were. That is what lets hypothesis shrink a failure.
 """
 
+import contextlib
 from random import Random
 from typing import NamedTuple
+
+from tinygrad import Context
 
 from asmgen.settings import Settings
 from asmgen_targets.rdna.chips import CHIPS, DEFAULT_CHIP
@@ -31,3 +34,18 @@ class Case(NamedTuple):
 
 class NotOursError(Exception):
     """The case goes wrong without asmgen too, so it says nothing about asmgen."""
+
+
+@contextlib.contextmanager
+def blaming_tinygrad(run):
+    """Set a failure aside if `run` fails in the same way on tinygrad's own CPU device."""
+    try:
+        yield
+    except Exception as ours:
+        try:
+            with Context(DEV="CPU"):
+                run()
+        except Exception as theirs:
+            if type(theirs) is type(ours):
+                raise NotOursError(f"{theirs!r:.300}") from theirs
+        raise

@@ -5,7 +5,6 @@ kernels are reached at small sizes. All numbers are whole and small, and so exac
 """
 
 import math
-import os
 from dataclasses import replace
 from unittest import mock
 
@@ -13,7 +12,7 @@ import numpy as np
 from tinygrad import Device, Tensor, Variable, dtypes
 from tinygrad.codegen import to_program_cache
 
-from tests.fuzz.cases import NotOursError
+from tests.fuzz.cases import blaming_tinygrad
 
 SIZES = [1, 2, 3, 4, 7, 8, 12, 16, 31, 32, 33, 64, 96, 127, 128, 257, 520, 1024, 2053, 4096]
 TYPES = [np.float32] * 4 + [np.float16, np.int32, np.int8, np.int64, np.float64, np.int16]
@@ -30,16 +29,8 @@ def check_schedules(case):
         launch_terms=dice.choice([64, 1024, 48 * 1024]),
         largest_block=dice.choice([128, 1024]),
     )
-    try:
-        with mock.patch.object(renderer, "chip_facts", chip):
-            _run(case)
-    except Exception:
-        try:
-            with mock.patch.dict(os.environ, ASMGEN_SCHEDULE="tinygrad"):
-                _run(case)
-        except Exception as error:
-            raise NotOursError from error
-        raise
+    with mock.patch.object(renderer, "chip_facts", chip), blaming_tinygrad(lambda: _run(case)):
+        _run(case)
 
 
 def _run(case):

@@ -27,17 +27,17 @@ CASES = st.builds(
 
 
 class Outcome(NamedTuple):
-    """How many cases passed, how many were not ours to pass, and the one that failed, if any."""
+    """How many cases passed, those that were not ours to pass, and any one that failed."""
 
     passed: int
-    set_aside: int
+    set_aside: list[tuple[Case, NotOursError]]
     failure: Case | None = None
     error: Exception | None = None
 
 
 def search(check, count, seed=0, shrink=True):
     """Give `check` up to `count` cases, no two with one seed. It raises if a case fails."""
-    passed, set_aside, failures = set(), set(), []
+    passed, set_aside, failures = set(), {}, []
 
     @hypothesis.seed(seed)
     @hypothesis.settings(
@@ -54,8 +54,8 @@ def search(check, count, seed=0, shrink=True):
         hypothesis.assume(failures or not (case.seed in passed or case.seed in set_aside))
         try:
             check(case)
-        except NotOursError:
-            set_aside.add(case.seed)
+        except NotOursError as cause:
+            set_aside[case.seed] = case, cause
             hypothesis.reject()
         except Exception as error:
             failures.append((case, error))
@@ -69,5 +69,5 @@ def search(check, count, seed=0, shrink=True):
         if not failures:
             raise
         # The last that hypothesis runs is the smallest.
-        return Outcome(len(passed), len(set_aside), *failures[-1])
-    return Outcome(len(passed), len(set_aside))
+        return Outcome(len(passed), [*set_aside.values()], *failures[-1])
+    return Outcome(len(passed), [*set_aside.values()])

@@ -43,7 +43,7 @@ def separate(step: Step, spare: int) -> tuple[Step, Step] | None:
     count = sum(uop.op is Ops.REDUCE for uop in step.kernel.toposort())
     if count < 2 or (chip := step.chip) is None or (nest := step.nest()) is None:
         return None
-    if not products(nest, chip):
+    if len(nest.reductions) < 2 or not products(nest, chip):
         return None
     first = nest.reductions[0]
     outputs = by_stride(nest.target, nest.outputs_of(first))

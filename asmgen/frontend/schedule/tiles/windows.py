@@ -75,7 +75,13 @@ def _find_tap(
         # Then each tap meets a pixel at most once.
         if not (0 <= pixel.vmin <= pixel.vmax < length and places.val <= length < period.val):
             continue
-        ends = {x: x.src[1].vmax for x in clauses if x.op is Ops.CMPLT and x.src[0] is position}
+        # tinygrad has moved any constant of the position to the other side of its bound.
+        bounds = (x for x in clauses if x.op is Ops.CMPLT and x.src[1].op is Ops.CONST)
+        ends = {
+            bound: bound.src[1].val + position.vmin - bound.src[0].vmin
+            for bound in bounds
+            if _variable_part(bound.src[0]) == _variable_part(position)
+        }
         end = int(min([extent(repeat) * length, *ends.values()]))
         tap = repeat.replace(src=(UOp.const(-(-end // period.val)),))
         place = folded(pixel - tap * (period.val % length))
@@ -85,9 +91,12 @@ def _find_tap(
         changes = {position // period: tap, remainder: place, position: now, repeat: now // length}
         if tap.vmax * period.val + places.val > end:
             return changes, tap, (place >= 0) & (now < end)
-        implied = (each for each in ends if each.src[1].op is Ops.CONST)
-        return changes | dict.fromkeys(implied, UOp.const(True)), tap, place >= 0
+        return changes | dict.fromkeys(ends, UOp.const(True)), tap, place >= 0
     return None
+
+
+def _variable_part(index: UOp) -> set[UOp]:
+    return {each for each in index.split_uop(Ops.ADD) if each.op is not Ops.CONST}
 
 
 def _remasked(value: UOp, clauses: list[UOp], changes: dict[UOp, UOp], mask: UOp) -> UOp:
