@@ -264,7 +264,7 @@ def _tensors(passed: Sequence[Any]) -> tuple[TensorType, ...]:
 
 def _in_buffer(tensor: Tensor, device: str, is_written: bool) -> Tensor:
     """tinygrad would hand the kernel a hidden copy of a view, and lose what is written to that."""
-    if tensor.uop.has_buffer_identity(after_ok=True):
+    if tensor.uop.has_buffer_identity(after_ok=True):  # type: ignore[no-untyped-call]
         return tensor
     tensor = tensor.cast(strong_dtype(tensor.dtype))
     return tensor.clone(device) if is_written or tensor.device is None else tensor.contiguous()

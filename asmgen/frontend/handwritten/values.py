@@ -236,7 +236,7 @@ class Variable(Value):
     __imul__, __itruediv__ = _in_place(Value.__mul__), _in_place(Value.__truediv__)
     __ifloordiv__, __imod__ = _in_place(Value.__floordiv__), _in_place(Value.__mod__)
     __ilshift__, __irshift__ = _in_place(Value.__lshift__), _in_place(Value.__rshift__)
-    __iand__, __ior__ = _in_place(Value.__and__), _in_place(Value.__or__)
+    __iand__, __ior__ = _in_place(Value.__and__), _in_place(_operator(Ops.OR))
     __ixor__ = _in_place(Value.__xor__)
 
 
