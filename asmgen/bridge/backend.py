@@ -6,7 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from tinygrad.device import Compiled
 from tinygrad.helpers import Target
@@ -51,13 +51,18 @@ class Finding:
     is_fault: bool = False  # Whether it stops scripts from running.
 
 
+class EntryParameter(NamedTuple):
+    size: int  # In bytes.
+    is_float: bool | None = None  # None if the text does not say.
+
+
 @dataclass(frozen=True)
 class Entry:
     """What an assembly text says of one of its kernels."""
 
     name: str
-    # In bytes, or None if it does not say.
-    parameter_sizes: tuple[int, ...] | None
+    # None if it does not list them.
+    parameters: tuple[EntryParameter, ...] | None
     # The one block that it takes, if any, and the directive that says so.
     block: Shape | None
     block_directive: str

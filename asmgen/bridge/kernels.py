@@ -15,10 +15,10 @@ from tinygrad.uop import Ops
 from tinygrad.uop.ops import UOp
 
 from asmgen.bridge import registry
-from asmgen.bridge.backend import SIMULATOR_INTERFACE, Backend, Entry
+from asmgen.bridge.backend import SIMULATOR_INTERFACE, Backend, Entry, EntryParameter
 from asmgen.bridge.edit import assemble, check_rules, files, working_on
 from asmgen.bridge.references import Reference, remember
-from asmgen.compiler.ir import Access
+from asmgen.compiler.ir import F16, F32, F64, Access
 from asmgen.compiler.limits import Shape
 from asmgen.errors import LimitError
 from asmgen.frontend.handwritten.carrier import Handwritten, TensorType, program_of
@@ -205,7 +205,6 @@ class _Text:
             kinds = f"{self._backend.name}, and its tensors are on {target.device}"
             raise mistake(f"{self._entry.name} is written in {kinds}")
         tensors = _tensors(passed)
-        self._check_arguments(passed, len(tensors))
         everything = tuple(range(len(tensors)))
         writes = everything if self._outputs is None else self._outputs
         if not (isinstance(writes, Sequence) and writes and set(writes) <= set(everything)):
@@ -219,38 +218,47 @@ class _Text:
         launch = (grid, block, tensors, everything, tuple(sorted(set(writes))))
         return Handwritten(self._entry.name, self._text, *launch, self.line)
 
-    def _check_arguments(self, passed: Sequence[Any], tensors: int) -> None:
-        """A GPU would take whatever follows the arguments that it is given."""
-        name, sizes = self._entry.name, self._entry.parameter_sizes
-        if not all(map(_is_integer, passed[tensors:])):
-            raise mistake(
-                f"{name} is given as text, and so takes tensors, and after them only ints"
-            )
-        if sizes is not None and len(sizes) != len(passed):
-            raise mistake(
-                f"{name} has {len(sizes)} parameters, and is given {len(passed)} arguments"
-            )
-        for at, size in enumerate(sizes or ()):
-            if at < tensors:
-                fits = size == 8
-            else:
-                fits = size in _INTEGERS and -(1 << 8 * size - 1) <= passed[at] < 1 << 8 * size
-            if not fits:
-                given = "a tensor's address" if at < tensors else passed[at]
-                raise mistake(f"parameter {at} of {name} has {size} bytes, and cannot hold {given}")
-
     def scalars(self, passed: Sequence[Any]) -> list[UOp]:
-        """tinygrad passes an integer as a bound variable, which has one value for each name."""
-        sizes, bound = self._entry.parameter_sizes or [4] * len(passed), []
-        for at, number in enumerate(passed):
-            if not isinstance(number, TensorType):
-                dtype = _INTEGERS[sizes[at]]
-                value = (int(number) - dtype.min) % (1 << 8 * sizes[at]) + dtype.min
-                name = f"argument{at:03}_{8 * sizes[at]}_{value}".replace("-", "m")
-                bound.append(UOp.variable(name, min(value, 0), max(value, 1), dtype).bind(value))
+        """The numbers after the tensors. A GPU would take anything, so all are checked."""
+        name, count = self._entry.name, len(_tensors(passed))
+        parameters = self._entry.parameters
+        if parameters is None:
+            parameters = tuple(EntryParameter(8 if at < count else 4) for at in range(len(passed)))
+        if not all(isinstance(each, numbers.Real) for each in passed[count:]):
+            raise mistake(f"{name} is given as text, and so takes tensors, and then only numbers")
+        if len(parameters) != len(passed):
+            raise mistake(
+                f"{name} has {len(parameters)} parameters, and is given {len(passed)} arguments"
+            )
+        bound = []
+        for at, (given, parameter) in enumerate(zip(passed, parameters, strict=True)):
+            if at < count and parameter.size == 8 and not parameter.is_float:
+                continue
+            if at < count or (bits := _bits(given, parameter)) is None:
+                what = "a tensor's address" if at < count else given
+                raise mistake(
+                    f"parameter {at} of {name}, of {parameter.size} bytes, cannot hold {what}"
+                )
+            # tinygrad passes an integer as a bound variable, which has one value for each name.
+            title = f"argument{at}_{parameter.size}_{bits}".replace("-", "m")
+            variable = UOp.variable(title, min(bits, 0), max(bits, 1), _INTEGERS[parameter.size])
+            bound.append(variable.bind(bits))
         return bound
 
 
+def _bits(number: Any, parameter: EntryParameter) -> int | None:
+    """`number` as the parameter holds it, read as a signed integer. None if it does not fit."""
+    size, half = parameter.size, 1 << 8 * parameter.size - 1
+    if size not in _INTEGERS:
+        return None
+    if parameter.is_float or not _is_integer(number):
+        if parameter.is_float is False or size not in _FLOATS:
+            return None
+        number = _FLOATS[size].encode(number)
+    return (int(number) + half) % (2 * half) - half if -half <= number < 2 * half else None
+
+
+_FLOATS = {each.bits // 8: each for each in (F16, F32, F64)}
 _INTEGERS = {dtype.itemsize: dtype for dtype in dtypes.sints}
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from asmgen.bridge.backend import Entry
+from asmgen.bridge.backend import Entry, EntryParameter
 
 _COMMENT = re.compile(r"(?://|;)[^\n]*|/\*.*?\*/", re.DOTALL)
 _KERNEL = re.compile(r"\.amdhsa_kernel\s+\"?([\w$.]+)")
@@ -15,9 +15,12 @@ _REQUIRED_BLOCK = re.compile(r"\.reqd_workgroup_size:((?:[\s\[,-]+[0-9]{1,9}){3}
 def read_entries(text: str) -> list[Entry]:
     text = _COMMENT.sub(" ", text)
     arguments = zip(_SIZE.findall(text), _KIND.findall(text), strict=False)
-    sizes = tuple(int(size) for size, kind in arguments if not kind.startswith("hidden_"))
+    parameters = tuple(
+        EntryParameter(int(size)) for size, kind in arguments if not kind.startswith("hidden_")
+    )
     stated = _REQUIRED_BLOCK.search(text)
     block = Entry.block_of(stated[1]) if stated else None
     return [
-        Entry(name, sizes or None, block, ".reqd_workgroup_size") for name in _KERNEL.findall(text)
+        Entry(name, parameters or None, block, ".reqd_workgroup_size")
+        for name in _KERNEL.findall(text)
     ]

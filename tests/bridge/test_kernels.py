@@ -8,7 +8,7 @@ import pytest
 from tinygrad import Device, Tensor, TinyJit, dtypes
 
 import asmgen
-from asmgen.errors import CompileError, VerificationError
+from asmgen.errors import CompileError, SimulatorFaultError, VerificationError
 from asmgen.tools.capture import capture
 from asmgen.tools.profile.session import Session
 
@@ -182,6 +182,25 @@ def test_a_file_of_ptx_with_integer_parameters(tmp_path, encoding):
     assert Tensor.stack(first, second).tolist() == [[7, 0, -1, -1], [-2, 0, 5, 1]]
 
 
+@pytest.mark.parametrize(("kind", "number"), [("f32", -3), ("b32", -3.0)])
+def test_a_float_parameter(kind, number):
+    fill = asmgen.kernel(FILL.replace(".u32 n", f".{kind} n"), grid=1, block=1, name="fill")
+    assert fill(Tensor.zeros(4), number, 0)[0].tolist() == [-3, 0, 0, 0]
+
+
+def test_ptx_is_given_its_dynamic_shared_memory():
+    text = FILL.replace(".visible", ".extern .shared .align 4 .b8 tile[];\n.visible", 1).replace(
+        "st.global.u32",
+        "st.shared.u32 [tile+60000], %n; ld.shared.u32 %n, [tile+60000]; st.global.u32",
+    )
+    options = {"grid": 1, "block": 1, "name": "fill"}
+    assert (
+        asmgen.kernel(text, shared_bytes=60004, **options)(Tensor([0] * 4), 7, 0)[0][0].item() == 7
+    )
+    with pytest.raises(SimulatorFaultError, match="line 12"):
+        asmgen.kernel(text, shared_bytes=60000, **options)(Tensor([0] * 4), 7, 0)[0].realize()
+
+
 def test_integer_parameters_are_exported(tmp_path):
     fill = asmgen.kernel(FILL, grid=1, block=1, name="fill")
     module = asmgen.export(lambda x: fill(x + 1, 7, -2)[0], np.zeros(4, "i"))
@@ -195,15 +214,16 @@ def test_integer_parameters_are_exported(tmp_path):
         ("fill.ptx", {}, (1, 2), "to name a file, give a Path"),
         (FILL, {"name": None}, (1, 2), "one of the text's kernels: other, fill"),
         (FILL, {}, (1,), "has 3 parameters, and is given 2"),
-        (FILL, {}, (1.5, 2), "only ints"),
-        (FILL, {}, (2**32, 2), "parameter 1 of fill has 4 bytes"),
+        (FILL, {}, (1.5, 2), "cannot hold 1.5"),
+        (FILL, {}, ("1", 2), "only numbers"),
+        (FILL, {}, (2**32, 2), "parameter 1 of fill, of 4 bytes"),
         (FILL, {"outputs": [1]}, (1, 2), r"some of the positions \[0\]"),
         (FILL.replace("%n;\n    st", "%k;\n    st"), {}, (1, 2), "the kernel's text, line 11"),
         (FILL.replace("sm_75", "sm_90"), {}, (1, 2), "it is for sm_90"),
         (FILL.replace("m) {", "m) .reqntid 64 {"), {}, (1, 2), r"asks for a block of \(64, 1, 1\)"),
         (".amdhsa_kernel fill", {}, (), "written in RDNA, and its tensors are on PTX"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_mistake_with_a_text(source, options, arguments, cause):
     with pytest.raises(CompileError, match=cause) as error:
