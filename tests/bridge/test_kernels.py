@@ -11,6 +11,7 @@ import asmgen
 from asmgen.errors import CompileError, SimulatorFaultError, VerificationError
 from asmgen.tools.capture import capture
 from asmgen.tools.profile.session import Session
+from tests.tools.edit.helpers import dump, edit
 
 RANDOM = np.random.default_rng(0)
 W, X = (RANDOM.normal(size=shape).astype("f") for shape in ((12, 100), 100))
@@ -125,6 +126,22 @@ def test_compare_finds_a_missing_term_and_its_reproducer_shows_it(tmp_path):
     assert f"element [0] of tensor 0 is {W[0, :-1] @ X[:-1]:.3f}"[:-1] in row.mismatch
     done = subprocess.run([sys.executable, row.reproducer], capture_output=True, text=True)
     assert done.returncode == 1 and "mismatch: data0[0]" in done.stderr
+
+
+@pytest.mark.slow
+def test_an_edit_of_a_built_kernel_is_judged_by_its_reference(tmp_path, monkeypatch):
+    arrays = np.zeros(12, "f"), W, X
+    path = dump(lambda: by_hand()(*map(Tensor, arrays))[0], tmp_path / "kernels")
+    monkeypatch.setenv("ASMGEN_OVERRIDE", str(path.parent))
+    edit(path, "ret;", "ret; // The same.")
+    assert compared(by_hand(), *arrays).edit == str(path) and compared(by_hand(), *arrays).match
+    edit(path, "asmgen grid: 4", "asmgen grid: 3")
+    assert "3 of 12 are wrong" in compared(by_hand(), *arrays, reproducers=tmp_path).mismatch
+
+
+def test_the_target_c_is_refused():
+    with pytest.raises(CompileError, match="asmgen's kernels do not run"):
+        asmgen.export(Model(by_hand()), X, target="c")
 
 
 def test_made_up_inputs_find_what_the_programs_own_hide(tmp_path):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from tinygrad import Context, Tensor, TinyJit, nn
+from tinygrad import Context, Device, Tensor, TinyJit, nn
 from tinygrad.codegen import to_program_cache
 
 import asmgen
@@ -118,6 +118,16 @@ def test_an_embeddings_gradient_is_replayed_compared_and_explained(each_target):
     result = asmgen.compare(program)
     assert result.match and "embedding_bwd" in [each.name for each in result.kernels], result
     assert "atomic_add" in asmgen.explain(program, kernel="embedding_bwd").text("lower")
+
+
+@pytest.mark.slow
+def test_a_sharded_embeddings_gradient(each_target):
+    devices = (Device.DEFAULT, f"{Device.DEFAULT}:1")
+    (upstream, expected), embedding = case(5), nn.Embedding(8, 5)
+    embedding.weight.shard_(devices, axis=0)
+    with Context(USE_ATOMICS=1):
+        loss = (embedding(Tensor(TOKENS).shard(devices)) * Tensor(upstream).shard(devices)).sum()
+        assert loss.gradient(embedding.weight)[0].numpy() == expected
 
 
 @pytest.mark.slow

@@ -68,6 +68,7 @@ def test_an_edit_with_other_sizes_in_each_tool(each_target, path, tmp_path):
     np.testing.assert_array_equal(loaded(X[1:97]), X[1:97] + X[:96])
 
 
+@pytest.mark.slow
 def test_a_grid_that_is_too_small_is_a_mismatch(path, tmp_path):
     rewrite(path, grid=5)
     (row,) = asmgen.compare(program, figures=False, reproducers=tmp_path).kernels
