@@ -52,10 +52,10 @@ def _run(case):
     try:
         # What lies past a symbolic length was never written.
         padded = program.tensor.pad_to(program.tensor.max_shape).contiguous().realize()
-        result = padded.float().numpy() if padded.dtype == dtypes.bfloat16 else padded.numpy()
+        result = np.frombuffer(padded._data(), NUMPY_TYPES[padded.dtype]).reshape(padded.shape)
     finally:
         to_program_cache.clear()
-    result = result[tuple(map(slice, program.right.shape))]
+    result = result[tuple(map(slice, program.right.shape))].astype(np.float64)
     np.testing.assert_array_equal(result, program.right, err_msg=", ".join(program.log))
 
 
@@ -76,8 +76,8 @@ class _Program:
     def numbers(self, shape, dtype=None):
         array = self.generator.integers(-2, 3, shape).astype(np.float64)
         dtype = dtype or self.type
-        raw = Tensor(array.astype(NUMPY_TYPES[dtype]).tobytes())
-        return raw.bitcast(dtype).realize().reshape(shape), array
+        raw = array.astype(NUMPY_TYPES[dtype]).tobytes()
+        return Tensor(raw, dtype=dtype).realize().reshape(shape), array
 
     def view(self, shape):
         """An input of this shape, which lies in memory in any way."""

@@ -34,6 +34,10 @@ def test_random_programs_under_our_schedules(each_target):
     run("schedules", 6, each_target)
 
 
+def test_random_products(each_target):
+    run("products", 3, each_target)
+
+
 def test_a_thread_past_the_edge_does_not_divide_by_a_length_that_may_be_0():
     """A pool of a tensor with two symbolic lengths, which tinygrad merges into one axis."""
     CHECKS["schedules"](Case(370436455, (2,), (), None))

@@ -25,6 +25,9 @@ class ChipFacts:
     # What the blocks on one multiprocessor share: registers of 32 bits, and shared memory.
     registers: int = 64 * 1024
     all_shared_bytes: int = 64 * 1024
+    # The bytes that a multiprocessor gets in a cycle, from the L2 cache and from memory.
+    cache_rate: int = 24
+    memory_rate: int = 12
     cores: tuple[Core, ...] = ()
     # Whether the target selects `ops.LOAD_MATRICES`, and whether it gains from `ops.SETTLE`.
     loads_matrices: bool = False

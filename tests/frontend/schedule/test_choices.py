@@ -63,7 +63,7 @@ def test_a_row_that_one_block_would_be_slow_on_is_not_joined():
     assert len((x - x.max()).schedule_linear().src) > 1
 
 
-def test_products_of_matrices_are_left_to_tinygrad():
+def test_products_of_matrices_are_left_to_tiles():
     assert layout_of(empty(64, 64) @ empty(64, 64)) is None
 
 

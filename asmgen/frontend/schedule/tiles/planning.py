@@ -16,7 +16,13 @@ from asmgen.frontend.schedule.cores import ACROSS, DOWN, Core, outer_product
 from asmgen.frontend.schedule.facts import ChipFacts
 from asmgen.frontend.schedule.nest import volume
 from asmgen.frontend.schedule.tiles.product import Product
-from asmgen.frontend.schedule.tiles.tiling import UNIT_BYTES, WORD_BYTES, Tile, Tiling
+from asmgen.frontend.schedule.tiles.tiling import (
+    UNIT_BYTES,
+    UNITS_IN_LINE,
+    WORD_BYTES,
+    Tile,
+    Tiling,
+)
 from asmgen.frontend.shuffle import WARP_SIZE
 
 # A thread's registers: the most in all, for its sums, and about how many hold addresses.
@@ -24,9 +30,8 @@ _MOST_REGISTERS, _MOST_SUMS, _ADDRESSES = 248, 128, 24
 _MOST_WARPS = 8
 # In one step, a thread brings at most so many bytes, and does at most so many multiply-adds.
 _MOST_BYTES, _MOST_MULTIPLY_ADDS = 128, 1024
-# A multiprocessor starts so many warps' instructions a cycle, and gets so many bytes from the L2
-# cache, or from memory.
-_ISSUE_SLOTS, _L2_BYTES, _MEMORY_BYTES = 4, 24, 12
+# A multiprocessor starts so many warps' instructions a cycle.
+_ISSUE_SLOTS = 4
 # In cycles.
 _MEMORY_LATENCY, _LAUNCH = 500, 4000
 
@@ -46,7 +51,7 @@ def best_parts(product: Product, chip: ChipFacts) -> int:
         for blocks in (chip.multiprocessors, 2 * chip.multiprocessors, 4 * chip.multiprocessors):
             if (parts := min(blocks // tiling.most_blocks, terms // (4 * tiling.depth))) > 1:
                 moved = 2 * parts * results * product.dtype.itemsize
-                second = _LAUNCH + moved / (chip.multiprocessors * _L2_BYTES)
+                second = _LAUNCH + moved / (chip.multiprocessors * chip.memory_rate)
                 choices.append((cycles(tiling, chip, parts) + second, parts))
     return min(choices)[1]
 
@@ -80,7 +85,7 @@ def _divided(product: Product, core: Core, fragments: tuple[int, int], count: in
             rows, warps[DOWN] = rows // 2, warps[DOWN] * 2
         else:
             columns, warps[ACROSS] = columns // 2, warps[ACROSS] * 2
-    depth = max(core.depth, UNIT_BYTES // product.left.value.dtype.itemsize)
+    depth = max(core.depth, UNITS_IN_LINE)  # A turned tile's writers span so many rows.
     return Tiling(product, core, (warps[DOWN], warps[ACROSS]), (rows, columns), depth, stages=2)
 
 
@@ -153,7 +158,7 @@ def cycles(tiling: Tiling, chip: ChipFacts, parts: int = 1) -> float:
     issue = max(steps * instructions + finish, steps * multiply_adds * 128 / core.rate)
     arithmetic = turns * warps * issue / min(_ISSUE_SLOTS, resident * warps)
     fetched = max(
-        blocks * warps * steps * brought / _L2_BYTES, tiling.product.bytes / _MEMORY_BYTES
+        blocks * warps * steps * brought / chip.cache_rate, tiling.product.bytes / chip.memory_rate
     )
     memory = max(turns * warps * steps * banks, fetched / chip.multiprocessors)
     step = max(instructions, _MEMORY_LATENCY / max(tiling.stages - 1, 1))

@@ -37,9 +37,11 @@ class Span:
         self.axes, self.count, self.own = axes, Space(axes).count, block * length
         # This divides every place at which a vector starts.
         self.grain = math.gcd(axes[0].src[0].const_factor(), length)
-        self.is_moved = self.count.vmin >= length
-        beyond = folded((self.own + length - self.count) // self.grain)
-        self.start = self.own - beyond.maximum(0) * self.grain if self.is_moved else self.own
+        self.is_moved, self.start = self.count.vmin >= length, self.own
+        self.is_ragged = self.count.const_factor() % length != 0
+        if self.is_moved and self.is_ragged:
+            own, last = (each // self.grain for each in (self.own, self.count - length))
+            self.start = folded((own < last).where(own, last)) * self.grain
 
     def point(self, place: UOp, offset: UOp, width: int) -> Point:
         """The axes at element `offset` of the vector that starts `place` into the block."""
@@ -48,6 +50,8 @@ class Span:
         return _point(self.axes, inside, offset, width)
 
     def is_own(self, place: UOp) -> UOp:
+        if not self.is_ragged:
+            return UOp.const(True)
         number = self.start + place
         return folded(number >= self.own if self.is_moved else number < self.count)
 
@@ -160,9 +164,8 @@ class Stager:
         """A term that it is safe to load, and whether it is the one that was asked for."""
         count, depth = Space(self.factor.terms).count, self.tile.shape[ACROSS]
         if count.op is Ops.CONST and count.val % depth == 0 and not self.tile.is_copied:
-            # The step after the last fetches the last again, which costs less than a mask.
-            beyond = (step + 1 - count.val // depth).maximum(0)
-            return (step - beyond) * depth + within, UOp.const(True)
+            # A step past the last fetches the first again, which costs less than a mask.
+            return (step < count.val // depth).where(step, 0) * depth + within, UOp.const(True)
         term = step * depth + within
         is_term = folded(term < count)
         # A mask would not reach a load inside an index.
