@@ -45,6 +45,10 @@ CASES = {
         lambda: Tensor.empty(300)[: Variable("n", 1, 300).bind(7)].exp().contiguous(),
         ["may not divide up to 300"],
     ),
+    "tiles": (
+        lambda: Tensor.empty(20, 24, dtype="half").exp() @ Tensor.empty(24, 16, dtype="half"),
+        ["`data1` serves 16 columns", "`data2` 20 rows", "one for f16", "computed from them"],
+    ),
     "setting": (without_optimisation, ["`NOOPT` is set"]),
 }  # fmt: skip
 
