@@ -9,6 +9,7 @@ from asmgen.tools.profile.records import KernelProfile
 
 # The estimate cannot judge a smaller difference.
 _NEAR = 1.3
+_MULTIPLIERS = (Unit.SINGLE.value, Unit.HALF.value, Unit.TENSOR.value)
 _BY_BOUND = {
     estimate.DRAM: "DRAM is busy, but not all the time: keep more loads in flight",
     estimate.L2: "Blocks fetch the same data again from L2: give each a larger tile",
@@ -22,7 +23,7 @@ _BY_BOUND = {
 
 
 def advise(kernel: KernelProfile, card: Card) -> str:
-    return f"{_nearness(kernel) or _waste(kernel, card) or _by_bound(kernel)}."
+    return f"{_nearness(kernel) or _waste(kernel, card) or _by_bound(kernel, card)}."
 
 
 def _nearness(kernel: KernelProfile) -> str | None:
@@ -41,9 +42,10 @@ def _waste(kernel: KernelProfile, card: Card) -> str | None:
     if bound == estimate.SHARED and kernel.bank_conflicts > kernel.shared_requests / 2:
         return "Lanes conflict in the banks of shared memory: pad its rows, or swizzle them"
     # Neighbouring addresses that start inside a sector take one more.
-    if bound in (estimate.DRAM, estimate.L2, estimate.L1) and sectors > max(
-        1.5 * fewest, fewest + 1
-    ):
+    is_scattered = sectors > max(1.5 * fewest, fewest + 1)
+    # DRAM suffers only if no other request uses the rest of a sector.
+    wastes_dram = bound == estimate.DRAM and kernel.dram_bytes > _NEAR * kernel.bytes_needed
+    if is_scattered and (wastes_dram or bound in (estimate.L2, estimate.L1)):
         return (
             f"A request touches {sectors:.3g} sectors where {fewest:.3g} would do: "
             "give neighbouring lanes neighbouring addresses"
@@ -67,6 +69,21 @@ def _waste(kernel: KernelProfile, card: Card) -> str | None:
     return None
 
 
-def _by_bound(kernel: KernelProfile) -> str:
+def _by_bound(kernel: KernelProfile, card: Card) -> str:
+    blocks, seconds = math.prod(kernel.grid), kernel.resource_seconds
+    rounds = -(-blocks // card.multiprocessors)
+    if kernel.bound != estimate.DRAM and rounds * card.multiprocessors > _NEAR * blocks:
+        return (
+            f"Its {blocks} blocks do not divide evenly among {card.multiprocessors} "
+            "multiprocessors, so many are idle at the end: make more and smaller blocks"
+        )
+    # Where nearly all instructions are multiply-adds, none can be left out.
+    unit = max(_MULTIPLIERS, key=lambda name: seconds.get(name, 0))
+    is_arithmetic = _NEAR * seconds.get(unit, 0) > seconds.get(estimate.ISSUE, 0)
+    if kernel.bound in _MULTIPLIERS or (kernel.bound == estimate.ISSUE and is_arithmetic):
+        return (
+            f"The {unit} set the pace, and the rest is loads and waits that do not overlap with "
+            "them: fetch further ahead, or keep more warps resident"
+        )
     general = f"The {kernel.bound} set the pace: leave out work that is repeated"
     return _BY_BOUND.get(kernel.bound, general)

@@ -201,6 +201,11 @@ def test_kernels_on_other_devices_are_named():
     assert not profile.kernels and "left out" in profile.notes[0]
 
 
+def issuing(multiplying):
+    seconds = {"instructions": 1, "float32 units": multiplying}
+    return {"bound": "instructions", "resource_seconds": seconds}
+
+
 @pytest.mark.parametrize(
     ("faults", "words"),
     [
@@ -210,6 +215,11 @@ def test_kernels_on_other_devices_are_named():
         ({"bound": "instructions", "block": (1, 1, 1), "lanes": 1 / 32}, "3% of the lanes"),
         ({"bound": "latency", "occupancy": 0.25, "most_occupancy": 0.25}, "limit on registers"),
         ({"bound": "float64 units"}, "float32"),
+        ({"bound": "DRAM", "sectors_per_request": 8, "dram_bytes": 10**12}, "8 sectors where 4"),
+        ({"bound": "DRAM", "sectors_per_request": 8, "dram_bytes": 1}, "loads in flight"),
+        ({"bound": "tensor cores", "grid": (130, 1, 1)}, "idle at the end"),
+        (issuing(multiplying=0.9), "float32 units set the pace"),
+        (issuing(multiplying=0.5), "do less for each element"),
     ],
 )
 def test_advice_names_the_fault(faults, words):

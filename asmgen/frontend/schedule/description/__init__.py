@@ -50,23 +50,23 @@ def describe(kernel: UOp | None, scheduled: KernelInfo, renderer: Renderer) -> D
     kernel, chip = simplified(kernel), chip_for(renderer)
     nest = read_nest(sum_over_taps(kernel))
     words = Words(nest) if nest else None
-    table = (words.axes(), words.strides()) if words else ((), ())
+    axes, strides = (words.axes(), words.strides()) if words else ([], [])
     ours = schedule_kernel(kernel, renderer)
     if ours is not None and ours.arg.name == ansistrip(scheduled.name):
         assert nest is not None and chip is not None
         if (layout := plan(nest, chip)) is not None:
             told = LayoutWords(nest, layout, chip)
-            return Description(told.summary(), list(told.choices()), *table, told.teams())
+            return Description(told.summary(), list(told.choices()), axes, strides, told.teams())
         tiling = plan_tiles(products(nest, chip)[0], chip)
         assert tiling is not None
         tiles = TileWords(nest, tiling, chip)
-        return Description(tiles.summary(), list(tiles.choices()), *table)
+        return Description(tiles.summary(), list(tiles.choices()), axes, strides)
     if ours is None:
         cause, why = _why_left(kernel, words, renderer)
     else:
         cause, why = "by the settings", "It was compiled with other settings than those of now."
     choices = [Choice("Whose", "asmgen left this kernel to tinygrad.", why), *_options(scheduled)]
-    return Description(f"tinygrad's, {cause}", choices, *table)
+    return Description(f"tinygrad's, {cause}", choices, axes, strides)
 
 
 def _why_left(kernel: UOp, words: Words | None, renderer: Renderer) -> tuple[str, str]:

@@ -104,8 +104,8 @@ class LayoutWords(Words):
         vector = next((each for each in accesses if stride(each, axis) == 1), None)
         shared = next((each for each in accesses if axis not in each.ranges), None)
         if vector is not None and (vector is self.source or shared is not self.source):
-            size = side * vector.dtype.itemsize
-            return f"Those are {size} bytes in a row of `{name_of(vector)}`, which suits wide accesses."
+            size, name = side * vector.dtype.itemsize, name_of(vector)
+            return f"Those are {size} bytes in a row of `{name}`, which suits wide accesses."
         if shared is not None:
             return f"They all use the same element of `{name_of(shared)}`, which is loaded once."
         return "An axis this short is written out, so its indices are constants."
