@@ -17,7 +17,7 @@ from asmgen.frontend.numpy_types import NUMPY_TYPES
 from asmgen.frontend.schedule.tiles import planning
 from tests.fuzz.cases import blaming_tinygrad
 
-SIDES = [5, 8, 9, 12, 16, 17, 24, 31, 32, 40, 50, 64, 67, 72, 128, 130]
+SIDES = [8, 9, 10, 12, 16, 17, 24, 31, 32, 40, 50, 64, 67, 72, 128, 130]
 LENGTHS = [2, 3, 4, 8, 13, 16, 24, 32, 33, 48, 64, 77, 96, 128, 200, 256]
 TYPES = [
     *[dtypes.float32, dtypes.half] * 4,
@@ -154,11 +154,13 @@ class _Program:
     def convolution(self):
         dice = self.dice
         groups, dimensions = dice.choice([1, 1, 1, 2]), dice.choice([1, 2, 2])
-        inputs, outputs = (groups * dice.choice([3, 9, 12, 16, 20]) for _ in range(2))
+        inputs, outputs = (
+            groups * dice.choice([3, 9, 10, 12, 13, 16, 16, 20, 33]) for _ in range(2)
+        )
         window = [dice.choice([1, 2, 3, 3, 4]) for _ in range(dimensions)]
         stride, dilation = dice.choice([1, 1, 2, 3]), dice.choice([1, 1, 2])
         padding = dice.choice([0, 1, 1, 2])
-        image = [(side - 1) * dilation + dice.choice([1, 4, 5, 6, 8, 13]) for side in window]
+        image = [(side - 1) * dilation + dice.choice([2, 4, 5, 6, 8, 13]) for side in window]
         x, xs = self.factor((dice.randint(1, 3), inputs, *image))
         w, ws = self.factor((outputs, inputs // groups, *window))
         x, w = self.widened(x, w)

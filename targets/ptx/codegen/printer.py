@@ -23,10 +23,10 @@ from asmgen.compiler.ir import (
 from asmgen.settings import Settings
 from asmgen_targets.ptx import chips
 from asmgen_targets.ptx.chips import Chip
+from asmgen_targets.ptx.codegen.accesses import SPACES
 from asmgen_targets.ptx.codegen.mnemonics import Mnemonic, storage
 from asmgen_targets.ptx.codegen.selection import (
     DYNAMIC_SHARED,
-    SPACES,
     has_dynamic_shared,
     parameter_type,
 )

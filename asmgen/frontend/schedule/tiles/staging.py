@@ -84,8 +84,10 @@ class Stager:
     def fetch(self, step: UOp) -> None:
         with self._elements(step) as element:
             for access, array in self.fetched.items():
-                moves = any(axis in access.ranges for axis in self.factor.terms)
-                mask = element.is_term if moves else UOp.const(True)
+                # Unmasked, what is the same for all terms can be loaded outside the loop.
+                is_fixed = all(axis not in access.ranges for axis in self.factor.terms)
+                is_free = is_fixed and access is not self.factor.value
+                mask = UOp.const(True) if is_free else element.is_term
                 value = Instances().access(access, element.point, mask).load()
                 if self.tile.is_copied:
                     self._store(element, value)
