@@ -35,7 +35,7 @@ from asmgen.simulator.program.blocks import (
 from asmgen.simulator.program.values import TRUE, Value, Variable, compare, intrinsic
 
 # Live variables are spilled to the host's stack, which a huge kernel must not overflow.
-_STACK_BYTES = 1 << 20
+_MOST_LIVE = 16384
 
 
 class Needs(NamedTuple):
@@ -102,8 +102,10 @@ class KernelWriter(StatementWriter):
         facts = {variable: source.fact for variable, source in self.inputs.items()}
         self.blocks, live, self.analysis = vectorise(entry, program.exit, facts, owner_rows)
         super().__init__(Setting(variant.lanes, program.sites, owner_rows, self.analysis.addresses))
-        if most_live(self.blocks, live) > (limit := _STACK_BYTES // (8 * variant.lanes)):
-            raise LimitError(f"{program.name}: the simulator holds at most {limit} live registers")
+        if most_live(self.blocks, live) > _MOST_LIVE:
+            raise LimitError(
+                f"{program.name}: the simulator holds at most {_MOST_LIVE} live registers"
+            )
         self.position = {block: index for index, block in enumerate(self.blocks)}
         self.slots: dict[tuple[Variable, bool], str] = {}
         self.facts: Facts = {}

@@ -32,8 +32,8 @@ class Cell(ctypes.Structure):
     _fields_ = tuple(
         (name, ctypes.c_int64)
         for name in (
-            *("stored", "storer", "store_site", "value"),
             *("loaded", "loader", "load_site"),
+            *("stored", "storer", "store_site", "value"),
             *("updated", "updater", "update_site"),
             *("started", "landed", "copier", "group", "copy_site"),
         )
@@ -96,6 +96,16 @@ _NO_COPY = f"""
   %unpublished = and i1 %lands_now, %other_copier
   {_unless("unpublished", Finding.NO_BARRIER_AFTER_WAIT, "copy_site")}
   {_unless("in_flight", Finding.NO_WAIT, "copy_site")}"""
+# Nothing can have changed a cell that several threads have loaded in this phase, or it would have
+# been found. Most loads of a tile end here.
+_UNLESS_MUCH_READ = f"""
+  %is_current = icmp eq i64 %cell->loaded, %now
+  %by_several = icmp eq i64 %cell->loader, {_SEVERAL}
+  %has_value = icmp uge i64 %cell->stored, %team_start
+  %much_read = and i1 %is_current, %by_several
+  %is_settled = and i1 %much_read, %has_value
+  br i1 %is_settled, label %set, label %look
+look:"""
 _NO_STORE = _unless("stored_by_other", Finding.RACE, "store_site")
 _NO_LOAD = _unless("loaded_by_other", Finding.RACE, "load_site")
 _NO_ATOMIC = _unless("updated_by_other", Finding.RACE, "update_site")
@@ -114,7 +124,7 @@ _MEETING = """
 
 # For each event, the body of the function that checks it for one thread and one record.
 _CHECKS = {
-    Event.LOAD: f"""{_CELL}{_NO_COPY}{_NO_ATOMIC}
+    Event.LOAD: f"""{_UNLESS_MUCH_READ}{_CELL}{_NO_COPY}{_NO_ATOMIC}
   %one_storer = icmp ne i64 %storer, {_SEVERAL}
   %races = and i1 %stored_by_other, %one_storer
   {_unless("races", Finding.RACE, "store_site")}
@@ -212,7 +222,8 @@ define internal [2 x i64] @{event.name}(
     )
     return f"""{functions}
 define internal [2 x i64] @check(
-    ptr %worker, ptr %record, {parameters}, i64 %event, i64 %address, i64 %data, i64 %bytes) {{
+    ptr %worker, ptr %record, {parameters}, i64 %event, i64 %address, i64 %data, i64 %bytes)
+    alwaysinline {{
 start:
   switch i64 %event, label %access [
     i64 {Event.BARRIER}, label %barrier
@@ -302,8 +313,8 @@ done:
 
 
 @functools.cache
-def watch_symbol() -> str:
-    """The function behind a `Watch`.
+def watch_symbol(event: Event) -> str:
+    """The function behind a `Watch`. LLVM leaves out what only other events need.
 
     `%operands` has the lanes' phases, addresses and data. `%answers` gets their unset bytes.
     """
@@ -320,8 +331,9 @@ declare void @{fault_symbol()}(ptr, ptr, i64, i64, i64)
 {_check_functions()}
 {stores.check_function()}
 define void {ENTRY}(ptr %worker, ptr %table, ptr %operands, ptr %answers,
-    i64 %lanes, i64 %mask, i64 %event, i64 %site, i64 %bytes) nounwind {{
+    i64 %lanes, i64 %mask, i64 %site, i64 %bytes) nounwind {{
 start:
+  %event = add i64 {event}, 0
   %answer_bytes = mul i64 %lanes, 4
   call void @llvm.memset.p0.i64(ptr %answers, i8 0, i64 %answer_bytes, i1 false)
   %records = load ptr, ptr %worker->records

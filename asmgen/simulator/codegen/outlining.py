@@ -26,13 +26,22 @@ from asmgen.simulator.trace import WARP_SIZE
 
 # Past this, LLVM would take over a second for the kernel as one function.
 _MOST_INLINE_STATEMENTS = 4000
+_MOST_NARROW_STATEMENTS = 1000
 _POINTERS = ("%worker", "%table", "%state")
+
+
+def _length(program: Program) -> int:
+    return sum(len(block.statements) for block in in_order(program.entry, program.exit))
+
+
+def prefers_warps(program: Program) -> bool:
+    """A long kernel is much quicker to compile as calls, and they run as fast if each has a warp."""
+    return _length(program) > _MOST_NARROW_STATEMENTS
 
 
 def compile_program(program: Program, variant: layout.Variant) -> Unit:
     """The kernel as calls if it is wide or long, and else as one function, which runs faster."""
-    statements = sum(len(block.statements) for block in in_order(program.entry, program.exit))
-    as_calls = variant.lanes >= WARP_SIZE or statements > _MOST_INLINE_STATEMENTS
+    as_calls = variant.lanes >= WARP_SIZE or _length(program) > _MOST_INLINE_STATEMENTS
     return (_CallWriter if as_calls else KernelWriter)(program, variant).unit()
 
 

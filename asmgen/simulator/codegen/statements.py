@@ -207,9 +207,9 @@ class StatementWriter(Writer, ABC):
 
     def _write_watch(self, watch: Watch, guard: Term | None, known: dict[Value, Term]) -> None:
         self._pass_rows((watch.phase, watch.address, watch.data), known)
-        words = (self._lane_bits(guard), watch.event.value, self.number(watch.site), watch.size)
+        words = (self._lane_bits(guard), self.number(watch.site), watch.size)
         pointers = ("%worker", "%table", "%operands", "%answers")
-        self.call_library(watch_symbol(), pointers, self.lanes, *words)
+        self.call_library(watch_symbol(watch.event), pointers, self.lanes, *words)
         if watch.unset:
             self.write(watch.unset, self.load_term("%answers", 32, True))
 

@@ -20,7 +20,7 @@ from asmgen.simulator.codegen import copies, layout, monitor
 from asmgen.simulator.codegen.compiler import Needs
 from asmgen.simulator.codegen.host import Code, linker
 from asmgen.simulator.codegen.layout import Shape
-from asmgen.simulator.codegen.outlining import compile_program
+from asmgen.simulator.codegen.outlining import compile_program, prefers_warps
 from asmgen.simulator.codegen.scheduler import Progress, Region, Worker, scheduler
 from asmgen.simulator.faults import Quotation, ThreadFaultError, TimeLimitError
 from asmgen.simulator.memory import Allocation, Memory, host_buffer
@@ -30,6 +30,7 @@ from asmgen.simulator.runtime.deadline import Alarm
 from asmgen.simulator.runtime.report import describe
 from asmgen.simulator.sanitizer import stores
 from asmgen.simulator.sanitizer.checks import sanitize
+from asmgen.simulator.trace import WARP_SIZE
 
 MAX_THREADS_PER_BLOCK = 1024
 MAX_GRID_SIZE = 2**32 - layout.HOST_LANES
@@ -107,6 +108,7 @@ class Executable:
         self._argument_bytes = max((at + bits // 8 for at, bits in program.arguments), default=0)
         self._has_copies = any(has_statement(program, kind) for kind in (LateStore, Commit, Wait))
         self._packs_blocks = not (self._has_copies or has_statement(program, Atomic))
+        self._prefers_warps = prefers_warps(self._program)
         self._variants: dict[layout.Variant, _Compiled] = {}
 
     def prepare(self, grid: Shape, block: Shape) -> tuple[layout.Layout, _Compiled]:
@@ -118,8 +120,9 @@ class Executable:
             )
         if min(grid) < 1 or max(grid) > MAX_GRID_SIZE or math.prod(grid) >= 2**63:
             raise LimitError(f"{name}: the simulator cannot launch a grid of {grid}")
-        program = self._program
-        plan = layout.plan(grid, block, program.warp_size, program.lockstep, self._packs_blocks)
+        program, is_wide = self._program, self._prefers_warps and math.prod(block) >= WARP_SIZE
+        lockstep = WARP_SIZE if is_wide else program.lockstep
+        plan = layout.plan(grid, block, program.warp_size, lockstep, self._packs_blocks)
         if plan.variant not in self._variants:
             code, notes = linker().kernel(
                 (self._identity, plan.variant), lambda: compile_program(program, plan.variant)

@@ -76,9 +76,9 @@ def test_limits_are_stated(line, message):
 
 
 def test_more_live_registers_than_the_stack_holds():
-    sums = "".join(f"add.u32 %r0, %r0, %many{index};" for index in range(5000))
-    text = HEADER + entry(f".reg .b32 %many<5000>; activemask.b32 %r0; {sums}", 0)
-    with pytest.raises(LimitError, match="at most 4096 live registers"):
+    sums = "".join(f"add.u32 %r0, %r0, %many{index};" for index in range(17000))
+    text = HEADER + entry(f".reg .b32 %many<17000>; {sums}", 0)
+    with pytest.raises(LimitError, match="at most 16384 live registers"):
         launch(load_module(text)["test"], [])
 
 
