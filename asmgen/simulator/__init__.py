@@ -1,7 +1,7 @@
 """A SIMT engine that runs GPU kernels on the host, for any instruction set.
 
 A target's front end says what one thread does, and the engine runs many threads at once, as the
-lanes of a host vector: 8 of them, or 32 if the kernel looks across lanes. A kernel goes through:
+lanes of a host vector: 8 of them, or 32 if a kernel is long or looks across lanes. It goes through:
 
     program     expressions in a graph of blocks, simplified and analysed
     sanitizer   under ASMGEN_CHECK=1, more checks are added to that program

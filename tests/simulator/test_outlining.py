@@ -10,8 +10,9 @@ from asmgen.simulator.codegen import outlining
 
 
 @pytest.mark.parametrize("shape", [(3, 700), (37, 5)], ids=["barriers", "masks"])
-def test_long_kernels(each_target, monkeypatch, shape):
-    monkeypatch.setattr(outlining, "_MOST_INLINE_STATEMENTS", 0)
+@pytest.mark.parametrize("limit", ["_MOST_INLINE_STATEMENTS", "_MOST_NARROW_STATEMENTS"])
+def test_long_kernels(each_target, monkeypatch, shape, limit):
+    monkeypatch.setattr(outlining, limit, 0)
     numbers = np.random.default_rng(0).integers(-99, 99, shape, np.int32)
     runtime_cache.clear()
     with cache.suspended():

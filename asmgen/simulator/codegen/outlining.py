@@ -26,6 +26,7 @@ from asmgen.simulator.trace import WARP_SIZE
 
 # Past this, LLVM would take over a second for the kernel as one function.
 _MOST_INLINE_STATEMENTS = 4000
+# Past this, it would take longer than most launches do.
 _MOST_NARROW_STATEMENTS = 1000
 _POINTERS = ("%worker", "%table", "%state")
 
@@ -35,7 +36,7 @@ def _length(program: Program) -> int:
 
 
 def prefers_warps(program: Program) -> bool:
-    """A long kernel is much quicker to compile as calls, and they run as fast if each has a warp."""
+    """A long kernel is much quicker to compile as calls, which run as fast on whole warps."""
     return _length(program) > _MOST_NARROW_STATEMENTS
 
 

@@ -72,9 +72,7 @@ def _atomic(decoder: Decoder) -> None:
 def _fence(decoder: Decoder) -> None:
     """A thread's accesses are made in order, which is all that a fence could ask for."""
     decoder.operands(0)
-    if decoder.flag("proxy"):
-        decoder.required(("alias",))
-    elif decoder.opcode == "membar":
+    if decoder.opcode == "membar":
         decoder.required(("cta", "gl", "sys"))
     else:
         decoder.option(("sc", "acq_rel", "acquire", "release"))
@@ -102,7 +100,6 @@ def _create_policy(decoder: Decoder) -> None:
 @INSTRUCTIONS.define("cp")
 def _asynchronous_copy(decoder: Decoder) -> None:
     decoder.required(("async",))
-    decoder.refuse("bulk", "mbarrier")
     form = decoder.required(("ca", "cg", "commit_group", "wait_group", "wait_all"))
     if form in ("ca", "cg"):
         _start_copy(decoder, (16,) if form == "cg" else (4, 8, 16))

@@ -40,6 +40,11 @@ _SPECIAL_REGISTERS: dict[str, Value] = {
     "%lanemask_gt": ~_LANES_BELOW << 1,
     "%warpid": _THREAD >> 5,
 }
+# Modifiers that make another instruction of one that the simulator knows.
+_UNSUPPORTED = {
+    *("b1", "b128", "s16x2", "u16x2", "f32x2", "pack", "xorsign", "mmio", "shared::cluster"),
+    *("bulk", "mbarrier", "mbarrier_init", "proxy", "sp", "sp::ordered_metadata", "block_scale"),
+}
 # These tell of the chip, the time, or clusters.
 _OTHER_SPECIAL_REGISTERS = re.compile(
     r"%(n?tid|n?ctaid|nwarpid|n?smid|gridid|clock|globaltimer|pm\d|envreg|n?cluster|is_explicit_cl"
@@ -83,6 +88,7 @@ class Decoder:
         self.scope = scope
         self.translation = translation
         self._modifiers = list(instruction.modifiers)
+        self.refuse(*_UNSUPPORTED.intersection(self._modifiers))
         self.guard = self.read(instruction.guard, PREDICATE) if instruction.guard else None
 
     def error(self, message: str) -> CompileError:
@@ -145,6 +151,8 @@ class Decoder:
 
     def vector(self, operand: Operand, length: int) -> Sequence[Operand]:
         """The items of a vector in braces, or of a vector register. One item needs no braces."""
+        if isinstance(operand, Name) and operand.text[1:] in _VECTORS:
+            raise self.error(f"the simulator reads {operand.text} only by element")
         operand = self.in_braces(operand)
         items = operand.items if isinstance(operand, Group) and operand.braced else [operand]
         if len(items) != length:

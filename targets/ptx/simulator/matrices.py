@@ -55,7 +55,6 @@ def read_fragment(decoder: Decoder, operand: Operand, kind: Type, length: int) -
 
 @INSTRUCTIONS.define("mma")
 def _matrix_multiply(decoder: Decoder) -> None:
-    decoder.refuse("sp", "sp::ordered_metadata", "b1", "block_scale")
     for modifier in ("sync", "aligned", "row", "col"):
         decoder.required((modifier,))
     if decoder.instruction.modifiers.index("col") < decoder.instruction.modifiers.index("row"):

@@ -71,6 +71,7 @@ def _move(decoder: Decoder) -> None:
 
 @INSTRUCTIONS.define("cvta")
 def _convert_address(decoder: Decoder) -> None:
+    decoder.refuse(*_PARAMETERS)
     window = WINDOWS.get(SPACES[decoder.required(SPACES)], 0)
     address = _value_or_address(decoder, decoder.operands(2)[1], decoder.type(("u64",)))
     decoder.result(address + (-window if decoder.flag("to") else window))

@@ -172,15 +172,15 @@ class _Parser(Tokens):
             if self.peek() == "[":
                 raise self.unsupported("arrays of registers")
             return declaration
-        # The scalars in an item of each dimension. A first dimension of no size counts as one.
-        sizes, is_unsized = [1, declaration.width][: min(declaration.width, 2)], False
-        lengths = []
+        lengths, is_unsized = [], False
         while self.accept("["):
             is_unsized |= self.peek() == "]"
             lengths.append(1 if self.peek() == "]" else max(self.integer(), 0))
             self.expect("]")
             self.limit_nesting(len(lengths))
-        for length in reversed(lengths):
+        # The scalars in an item at each depth of braces. A dimension of no size counts as one.
+        sizes = [1]
+        for length in [declaration.width] * (declaration.width > 1) + lengths[::-1]:
             sizes.append(min(sizes[-1] * length, 1 << 64))
         declaration.elements = sizes[-1]
         if declaration.space in ("global", "const") and self.accept("="):
@@ -198,7 +198,7 @@ class _Parser(Tokens):
                 raise self.unsupported("an address as an initial value")
             return [self.number()]
         self.expect("{")
-        items = self.several(lambda: self.initialiser(sizes[:-1]))
+        items = [] if self.peek() == "}" else self.several(lambda: self.initialiser(sizes[:-1]))
         if any(len(item) != sizes[-1] for item in items):
             raise self.unsupported("an inner initialiser that does not fill its array")
         self.expect("}")

@@ -15,7 +15,8 @@ END = "the end of the text"
 _COMMENT_OR_STRING = re.compile(r'"[^"\n]*"|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _TOKEN = re.compile(
     r"""[A-Za-z_$%][\w$]*              # a name
-      | \.\w+(?:::\w+)*                # a directive or a modifier
+      | \.\d+[eE][+-]\d+               # a number with no whole part
+      | \.\w+(?:::\w+)*                # a directive, a modifier, or such a number
       | \d[\d.]*[eE][+-]\d+ | \d[\w.]* # a number
       | << | >> | [<>=!]= | && | \|\|
       | "[^"]*" | \S""",
@@ -26,7 +27,7 @@ _INTEGER = re.compile(
     r"(0[xX][\da-fA-F]{1,32}|0[bB][01]{1,64}|0[0-7]{0,32}|[1-9]\d{0,20})U?", re.ASCII
 )
 _HEX_FLOAT = re.compile(r"0[fF][\da-fA-F]{8}|0[dD][\da-fA-F]{16}", re.ASCII)
-_DECIMAL_FLOAT = re.compile(r"\d+(\.\d*|(\.\d*)?[eE][+-]?\d+)", re.ASCII)
+_DECIMAL_FLOAT = re.compile(r"(\d+\.\d*|\.\d+)([eE][+-]?\d+)?|\d+[eE][+-]?\d+", re.ASCII)
 _WORD = 1 << 64
 
 
@@ -49,7 +50,11 @@ _LEVELS: list[dict[str, Callable[[Any, Any], Any]]] = [
     {"*": operator.mul, "/": _quotient, "%": lambda a, b: a % _WORD % (b % _WORD)},
 ]
 _BINARY = {sign: (rank, level[sign]) for rank, level in enumerate(_LEVELS) for sign in level}
-_UNARY: dict[str, Callable[[Any], Any]] = {"+": operator.pos, "~": operator.inv, "!": operator.not_}
+_UNARY: dict[str, Callable[[Any], Any]] = {
+    "+": operator.pos,
+    "~": lambda a: ~a % _WORD,
+    "!": operator.not_,
+}
 
 _Item = TypeVar("_Item")
 
@@ -178,7 +183,12 @@ class Tokens:
         if token in _UNARY:
             return self._apply(_UNARY[self.take()], self._term(depth + 1))
         if self.accept("-"):
+            if self.at_name():
+                raise self.unsupported("a minus sign before a register")
+            is_unsigned = self.peek().endswith("U")
             value, bits = self._term(depth + 1)
+            if is_unsigned:
+                return Number(-value % _WORD)
             return Number(value ^ 1 << bits - 1, bits) if bits else Number(-value)
         if self.accept("("):
             if self.peek() in (".s64", ".u64"):

@@ -111,9 +111,7 @@ class Translator:
         self.parameter_offsets = [self._allocate(each, kernel_scope) for each in entry.parameters]
         self.parameter_bytes = self._used["param"]
         self.statics_offset = offset = -(-self.parameter_bytes // 8) * 8
-        used = (
-            {x for each in instructions for x in names(*each.operands)} if module.variables else ()
-        )
+        used = {name for each in instructions for name in names(*each.operands)}
         for variable in module.variables:
             if variable.space != "shared":
                 storage = Storage(variable, self.program.argument(offset, 64))

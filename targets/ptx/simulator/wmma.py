@@ -75,7 +75,7 @@ def _fragment(decoder: Decoder, name: str) -> _Fragment:
 
 @INSTRUCTIONS.define("wmma")
 def _warp_matrix(decoder: Decoder) -> None:
-    decoder.refuse("s4", "u4", "b1")
+    decoder.refuse("s4", "u4")
     action = decoder.required(("load", "store", "mma"))
     decoder.required(("sync",))
     decoder.flag("aligned")

@@ -1,10 +1,13 @@
 """Atomics give what some order of the threads would, on any number of host threads."""
 
+import struct
+
 import numpy as np
 import pytest
 
 from asmgen.errors import SimulatorFaultError
-from tests.ptx.simulator.harness import per_thread, run
+from asmgen.simulator.memory import Memory
+from tests.ptx.simulator.harness import HEADER, entry, load, per_thread, run
 
 UPDATES = {
     "add.u32": (np.uint32, lambda old, x: old + x),
@@ -60,6 +63,16 @@ def test_pairs_of_halves_and_subnormal_singles():
 def test_an_atomic_is_checked_like_a_store():
     with pytest.raises(SimulatorFaultError, match="out-of-bounds global atomic of 4 bytes"):
         run("red.global.add.u32 [%buffer0+8], 1;", [np.zeros(2, "u4")])
+
+
+def test_a_trace_has_each_lanes_old_and_new_word_and_leaves_memory_alone():
+    kernel, memory = load(HEADER + entry("red.global.add.u32 [%buffer0], 5;", 1))["test"], Memory()
+    address = memory.allocate(4)
+    memory.view(address, 4)[:] = bytes(4)
+    trace = kernel.trace(memory, (1, 1, 1), (3, 1, 1), struct.pack("Q", address), [(address, 4)])
+    transfers = [(each.is_store, each.values) for step in trace.steps for each in step.transfers]
+    assert transfers == [(False, (0, 5, 10)), (True, (5, 10, 15))]
+    assert not any(memory.view(address, 4))
 
 
 HISTOGRAM = [

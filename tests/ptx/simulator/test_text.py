@@ -59,6 +59,7 @@ def test_what_ptxas_refuses_is_refused(line, message):
         ("call helper;", "cannot call helper"),
         ("bar.red.popc.u32 %r0, 0, %p0;", "does not support .red"),
         ("mov.u32 %r0, %clock;", "does not support %clock"),
+        ("cvt.pack.sat.s8.s32.b32 %r0, %r1, %r2, 0;", "does not support .pack"),
         (".reg .b128 wide;", "does not support .b128"),
         ("tex.1d.v4.f32.s32 {%r0, %r1, %r2, %r3}, [%d0, {%r4}];", "does not support textures"),
         ("vadd.u32.u32.u32 %r0, %r1.b0, %r2.h1;", "vadd.u32.u32.u32: the simulator does not know"),
