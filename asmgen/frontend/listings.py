@@ -69,7 +69,11 @@ def type_name(dtype: DType) -> str:
 
 def accessed_types(uops: list[UOp]) -> dict[int, str]:
     """For the number of each load and store, the type of its memory."""
-    accesses = ((at, uop) for at, uop in enumerate(uops) if uop.op in (Ops.LOAD, Ops.STORE))
+    accesses = (
+        (at, uop)
+        for at, uop in enumerate(uops)
+        if uop.op in (Ops.LOAD, Ops.STORE) or isinstance(uop.arg, Matrices)
+    )
     return {at: type_name(uop.src[0].dtype) for at, uop in accesses}
 
 

@@ -28,9 +28,8 @@ from asmgen.tools.explain.stepping import Steps
 from asmgen.tools.explain.terminal import as_text
 from asmgen.tools.terminal import printable
 
-# A small kernel is traced to its end. Steps make a page large, so of the others, all but a
-# program's first few get a short trace.
-_WHOLE_TRACE, _LONG_TRACES, _LONG_TRACE, _SHORT_TRACE = 5000, 4, 1000, 100
+# Steps make a page large, so all but a program's first few kernels get fewer.
+_LONG_TRACES, _LONG_TRACE, _SHORT_TRACE = 4, Steps(whole=5000, cut=1000), Steps(whole=1500, cut=100)
 # Only a disassembler can tell whether the vendor's assembler spilled, and it is slow too.
 _THOROUGH = 16
 
@@ -122,7 +121,7 @@ def gather(
             others.append(kernel.title)
             return
         usual = _LONG_TRACE if len(chosen) < _LONG_TRACES else _SHORT_TRACE
-        limits = Steps(_WHOLE_TRACE, usual) if steps is None else Steps(steps, steps)
+        limits = usual if steps is None else Steps(steps, steps)
         chosen.append(kernel.title)
         given, is_thorough = Inputs(kernel, are_own=inputs == "own"), len(chosen) <= _THOROUGH
         on_report(report_on(kernel, line, given, limits, is_thorough))

@@ -88,6 +88,8 @@ class _Encoder:
     shared_types: Mapping[int, str]
     table: dict[Lanes, int] = field(default_factory=dict)
     types: Types = field(default_factory=Types)
+    # The type of the latest copy to shared memory, which lands at a later step.
+    copied: str = ""
 
     def encode(self, trace: Trace, accesses: Sequence[Access]) -> dict[str, object]:
         initial = [self._write(each, "") for each in trace.initial]
@@ -104,6 +106,8 @@ class _Encoder:
     def _step(self, step: Step) -> list[Any]:
         row = self.rows[step.position] if step.line is None else step.line - 1
         element = self._element(step.transfers[0], row) if step.transfers else ""
+        if step.transfers and not step.writes and not step.transfers[0].is_store:
+            self.copied = element
         transfers = _whole_elements(step.transfers) if bits_of(element) == 64 else step.transfers
         return [
             row,
@@ -121,7 +125,7 @@ class _Encoder:
     def _element(self, transfer: Transfer, row: int) -> str:
         if transfer.buffer is not None:
             return self.buffer_types[transfer.buffer]
-        return self.shared_types.get(row, "") if transfer.space == "shared" else ""
+        return self.shared_types.get(row, self.copied) if transfer.space == "shared" else ""
 
     def _lanes(self, lanes: Lanes) -> int:
         return self.table.setdefault(tuple(lanes), len(self.table))

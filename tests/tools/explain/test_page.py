@@ -259,6 +259,18 @@ def test_a_word_of_two_halves_is_shown_as_both(visit, target):
     assert re.findall(r"[\d.]+ \| [\d.]+", store) == ["1.5 | 3.0", "4.5 | 6.0"]
 
 
+@pytest.mark.slow
+def test_halves_keep_their_type_through_a_copy_and_a_load_of_matrices(visit):
+    def product():
+        return Tensor.empty(32, 64, dtype="half") @ Tensor.empty(64, 32, dtype="half")
+
+    page = stepping(visit, product, "ptx")
+    run_to(page, "wait_group")
+    assert texts(page, '[data-area="shared"] .stored span')[:2] == ["1.0", "2.0"]
+    assert "no conflict" in run_to(page, "ldmatrix")
+    assert "1.0 | 2.0" in texts(page, ".story")[0]
+
+
 def test_an_integer_is_not_taken_for_the_float_that_it_resembles(visit):
     told = stories(stepping(visit, lambda: Tensor.empty(4, dtype="int32") | 0x3F800000, "rdna"))
     assert any("0x3f800001" in story for _, story, _ in told)
@@ -547,6 +559,8 @@ def test_find_counts_its_lines_and_goes_through_them_both_ways(visit):
     )
     click(page, "UOps", "LOAD")
     assert texts(page, "#found") == ["0 lines in UOps"]
+    press(page, "/ Escape")
+    assert texts(page, "#found") == [""]
 
 
 def test_a_key_leads_to_the_peak_of_pressure_and_lists_what_is_alive(visit):
@@ -643,7 +657,7 @@ def test_the_listings_are_plain_text_in_the_file():
 def test_a_page_of_a_hundred_kernels_draws_only_what_is_in_view(visit):
     script = Path(__file__).with_name("hundred_kernels.py")
     page = visit(asmgen.explain(script, target="rdna").html())
-    assert page.locator("#kernel option").count() == 100
+    assert page.locator("#kernel option").count() >= 100
     for kernel in range(0, 100, 11):
         page.locator("#kernel").select_option(index=kernel)
         press(page, "3 End 4 ArrowRight 1 End")

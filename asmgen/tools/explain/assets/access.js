@@ -62,7 +62,7 @@ function banksFigure({ offsets, size, cost, leastCost }, followed) {
   });
   const verdict = cost > leastCost ? `a bank conflict, where ${leastCost} would do` : "no conflict";
   return [
-    `${plural(cost, "cycle")}, with ${verdict}. A box counts the words wanted of a bank.`,
+    `${plural(cost, "cycle")}, with ${verdict}. A box is a bank, with its words.`,
     element("div.banks", boxes),
   ];
 }

@@ -385,7 +385,11 @@ class Page {
 
   #find(event) {
     const listing = this.#current;
-    if (event.key === "Escape") this.#focus();
+    if (event.key === "Escape") {
+      event.target.value = "";
+      this.#count();
+      this.#focus();
+    }
     if (event.key === "Enter") listing?.chooseNext(this.#matches ?? [], event.shiftKey ? -1 : 1);
   }
 
