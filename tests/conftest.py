@@ -3,6 +3,7 @@
 Tests run on the simulator unless DEV says otherwise: `DEV=PTX pytest` uses a GPU if there is one.
 """
 
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -34,6 +35,13 @@ def pytest_report_header():
 
 def pytest_unconfigure():
     _test_cache.cleanup()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _small_heap():
+    """Otherwise each collection of garbage looks through all that the earlier tests have cached."""
+    gc.collect()
+    gc.freeze()
 
 
 # With the default DEV, the tests of generated code run on each of these.
