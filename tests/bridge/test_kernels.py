@@ -8,9 +8,10 @@ import pytest
 from tinygrad import Device, Tensor, TinyJit, dtypes
 
 import asmgen
-from asmgen.errors import CompileError, VerificationError
+from asmgen.errors import CompileError, SimulatorFaultError, VerificationError
 from asmgen.tools.capture import capture
 from asmgen.tools.profile.session import Session
+from tests.tools.edit.helpers import dump, edit
 
 RANDOM = np.random.default_rng(0)
 W, X = (RANDOM.normal(size=shape).astype("f") for shape in ((12, 100), 100))
@@ -127,6 +128,22 @@ def test_compare_finds_a_missing_term_and_its_reproducer_shows_it(tmp_path):
     assert done.returncode == 1 and "mismatch: data0[0]" in done.stderr
 
 
+@pytest.mark.slow
+def test_an_edit_of_a_built_kernel_is_judged_by_its_reference(tmp_path, monkeypatch):
+    arrays = np.zeros(12, "f"), W, X
+    path = dump(lambda: by_hand()(*map(Tensor, arrays))[0], tmp_path / "kernels")
+    monkeypatch.setenv("ASMGEN_OVERRIDE", str(path.parent))
+    edit(path, "ret;", "ret; // The same.")
+    assert compared(by_hand(), *arrays).edit == str(path) and compared(by_hand(), *arrays).match
+    edit(path, "asmgen grid: 4", "asmgen grid: 3")
+    assert "3 of 12 are wrong" in compared(by_hand(), *arrays, reproducers=tmp_path).mismatch
+
+
+def test_the_target_c_is_refused():
+    with pytest.raises(CompileError, match="asmgen's kernels do not run"):
+        asmgen.export(Model(by_hand()), X, target="c")
+
+
 def test_made_up_inputs_find_what_the_programs_own_hide(tmp_path):
     row = compared(by_hand(), np.zeros(12, "f"), W, X * 0, 1, reproducers=tmp_path)
     assert row.mismatch.startswith("On made-up inputs")
@@ -182,6 +199,25 @@ def test_a_file_of_ptx_with_integer_parameters(tmp_path, encoding):
     assert Tensor.stack(first, second).tolist() == [[7, 0, -1, -1], [-2, 0, 5, 1]]
 
 
+@pytest.mark.parametrize(("kind", "number"), [("f32", -3), ("b32", -3.0)])
+def test_a_float_parameter(kind, number):
+    fill = asmgen.kernel(FILL.replace(".u32 n", f".{kind} n"), grid=1, block=1, name="fill")
+    assert fill(Tensor.zeros(4), number, 0)[0].tolist() == [-3, 0, 0, 0]
+
+
+def test_ptx_is_given_its_dynamic_shared_memory():
+    text = FILL.replace(".visible", ".extern .shared .align 4 .b8 tile[];\n.visible", 1).replace(
+        "st.global.u32",
+        "st.shared.u32 [tile+60000], %n; ld.shared.u32 %n, [tile+60000]; st.global.u32",
+    )
+    options = {"grid": 1, "block": 1, "name": "fill"}
+    assert (
+        asmgen.kernel(text, shared_bytes=60004, **options)(Tensor([0] * 4), 7, 0)[0][0].item() == 7
+    )
+    with pytest.raises(SimulatorFaultError, match="line 12"):
+        asmgen.kernel(text, shared_bytes=60000, **options)(Tensor([0] * 4), 7, 0)[0].realize()
+
+
 def test_integer_parameters_are_exported(tmp_path):
     fill = asmgen.kernel(FILL, grid=1, block=1, name="fill")
     module = asmgen.export(lambda x: fill(x + 1, 7, -2)[0], np.zeros(4, "i"))
@@ -195,15 +231,16 @@ def test_integer_parameters_are_exported(tmp_path):
         ("fill.ptx", {}, (1, 2), "to name a file, give a Path"),
         (FILL, {"name": None}, (1, 2), "one of the text's kernels: other, fill"),
         (FILL, {}, (1,), "has 3 parameters, and is given 2"),
-        (FILL, {}, (1.5, 2), "only ints"),
-        (FILL, {}, (2**32, 2), "parameter 1 of fill has 4 bytes"),
+        (FILL, {}, (1.5, 2), "cannot hold 1.5"),
+        (FILL, {}, ("1", 2), "only numbers"),
+        (FILL, {}, (2**32, 2), "parameter 1 of fill, of 4 bytes"),
         (FILL, {"outputs": [1]}, (1, 2), r"some of the positions \[0\]"),
         (FILL.replace("%n;\n    st", "%k;\n    st"), {}, (1, 2), "the kernel's text, line 11"),
         (FILL.replace("sm_75", "sm_90"), {}, (1, 2), "it is for sm_90"),
         (FILL.replace("m) {", "m) .reqntid 64 {"), {}, (1, 2), r"asks for a block of \(64, 1, 1\)"),
         (".amdhsa_kernel fill", {}, (), "written in RDNA, and its tensors are on PTX"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_mistake_with_a_text(source, options, arguments, cause):
     with pytest.raises(CompileError, match=cause) as error:
