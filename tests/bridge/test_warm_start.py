@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import importlib
 import re
 import sys
 from pathlib import Path
@@ -18,10 +19,11 @@ from tinygrad.uop.ops import KernelInfo, Ops
 import asmgen
 from asmgen import cache
 from asmgen.bridge import beginning, scheduling
-from asmgen.bridge.warm import circumstances, values
+from asmgen.bridge.warm import circumstances, foreign, values
 from asmgen.compiler import pipeline
 from asmgen.frontend.program import ProgramView
 from tests.bridge.process import output_of, python
+from tests.test_layout import MODULES
 
 X = np.arange(24, dtype=np.float32).reshape(6, 4)
 EVERYTHING = {"graphs", "regrouped", "programs"}
@@ -76,6 +78,15 @@ def test_a_second_process_compiles_nothing_and_starts_no_worker(tmp_path):
         listings.append(set(tmp_path.glob("tinygrad/asmgen/*/*")))
     assert listings[0] == listings[1]
     assert {path.parent.name for path in listings[0]} >= EVERYTHING
+
+
+def test_a_tiled_product_is_kept(each_target, run):
+    def by_a_product():
+        tall = Tensor(np.tile(X + 7, (11, 8)))
+        return (tall @ Tensor(np.full((32, 64), 1 / 8, np.float32))).numpy()[:6, 0]
+
+    assert [run(by_a_product), run(by_a_product)] == [EVERYTHING, set()]
+    assert any("barrier" in text or "bar.sync" in text for text in texts())
 
 
 def test_damage_costs_only_a_compilation(run, tmp_path):
@@ -156,6 +167,13 @@ def test_a_users_pass_runs_and_is_not_kept(run, monkeypatch):
     added = pipeline.Pass("mine", lambda kernel, machine: seen.append(kernel.name))
     monkeypatch.setattr(pipeline, "SHARED_PASSES", (added, *pipeline.SHARED_PASSES))
     assert run() == set() and seen
+
+
+def test_none_of_our_modules_is_taken_for_patched():
+    for name in MODULES.keys() - {"asmgen_targets.ptx.runtime.pycuda_driver"}:  # It needs a driver.
+        if name.startswith(("asmgen.compiler", "asmgen.frontend", "asmgen_targets")):
+            importlib.import_module(name)
+    assert not foreign.is_patched("asmgen_targets")
 
 
 def test_a_replaced_method_runs(run):

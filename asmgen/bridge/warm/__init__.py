@@ -96,7 +96,7 @@ def _package_of(renderer: Renderer) -> str | None:
 
 
 def _facts(renderer: Renderer) -> object:
-    """All that a renderer and its compiler hold, such as the chip's facts and tensor cores."""
+    """The public attributes of a renderer and its compiler, such as the chip's facts."""
 
     def attributes(thing: object) -> list[object]:
         names = (name for name in dir(thing) if name[0] != "_" and name != "compiler")

@@ -15,7 +15,9 @@ _COMPILING = (
     *(f"tinygrad.{part}" for part in ("codegen", "renderer", "schedule", "uop")),
     *(f"asmgen.{part}" for part in ("compiler", "frontend")),
 )
-_LIBRARIES = {"tinygrad", "asmgen", "numpy", "llvmlite", *sys.stdlib_module_names} - {"unittest"}
+# What those import. `google` has ONNX's protocol buffers, and `unittest` the mocks.
+_LIBRARIES = {"tinygrad", "asmgen", "numpy", "llvmlite", "onnx", "google"}
+_LIBRARIES |= sys.stdlib_module_names - {"unittest"}
 
 # For each module: its members when they were last examined, and the packages of their code.
 _examined: dict[str, tuple[list[object], set[str]]] = {}

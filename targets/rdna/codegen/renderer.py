@@ -34,8 +34,8 @@ class ASMGENRenderer(AssemblyRenderer):
         )
 
     def render(self, uops: list[UOp]) -> str:
-        self.compiler.generated = super().render(uops)
-        return self.compiler.generated
+        self.compiler.expect(text := super().render(uops))
+        return text
 
     def asm(self, prg: UOp, lin: UOp) -> bytes:
         from asmgen_targets.rdna.runtime.instruction_lists import assemble_list

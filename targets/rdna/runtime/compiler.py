@@ -21,13 +21,16 @@ class CodeObjectCompiler(Compiler):
     def __init__(self, chip: Chip | None = None) -> None:
         super().__init__()
         self.chip = chip
-        # What the renderer printed last. Our own code gets no benefit of the doubt.
-        self.generated = ""
+        self._generated = ""  # A public attribute would be part of the warm start's key.
+
+    def expect(self, text: str) -> None:
+        """Note what the renderer has printed. Our own code gets no benefit of the doubt."""
+        self._generated = text
 
     def compile(self, src: str) -> bytes:
         from asmgen_targets.rdna.assembler import assemble
 
-        binary, is_strict = assemble(src, self.chip), src == self.generated
+        binary, is_strict = assemble(src, self.chip), src == self._generated
         if Settings.from_environment().check and (reports := broken_rules(binary, is_strict)):
             from asmgen_targets.rdna.binary import read_code_object
 
