@@ -30,6 +30,7 @@ class Chip:
 
     name: str
     generation: int  # 3 for RDNA3 and 3.5, 4 for RDNA4.
+    compute_units: int  # Of the largest product that has it.
     vgprs_per_simd: int
     # A wave is given its VGPRs in multiples of this.
     vgpr_granule: int
@@ -73,17 +74,18 @@ class Chip:
 
 
 _GFX110X = {"has_trans_use_hazard": True, "has_wide_mad_fault": True}
+_GFX120X = {"has_scalar_floats": True, "has_sgpr_reuse_hazard": True}
 CHIPS = {
     chip.name: chip
     for chip in (
-        Chip("gfx1100", 3, 1536, 24, 0x41, has_user_sgpr_fault=True, **_GFX110X),
-        Chip("gfx1101", 3, 1536, 24, 0x46, **_GFX110X),
-        Chip("gfx1102", 3, 1024, 16, 0x47, has_user_sgpr_fault=True, **_GFX110X),
-        Chip("gfx1103", 3, 1024, 16, 0x44, **_GFX110X),
-        Chip("gfx1150", 3, 1024, 16, 0x43, has_scalar_floats=True),
-        Chip("gfx1151", 3, 1536, 24, 0x4A, has_scalar_floats=True),
-        Chip("gfx1200", 4, 1536, 24, 0x48, has_scalar_floats=True, has_sgpr_reuse_hazard=True),
-        Chip("gfx1201", 4, 1536, 24, 0x4E, has_scalar_floats=True, has_sgpr_reuse_hazard=True),
+        Chip("gfx1100", 3, 96, 1536, 24, 0x41, has_user_sgpr_fault=True, **_GFX110X),
+        Chip("gfx1101", 3, 60, 1536, 24, 0x46, **_GFX110X),
+        Chip("gfx1102", 3, 32, 1024, 16, 0x47, has_user_sgpr_fault=True, **_GFX110X),
+        Chip("gfx1103", 3, 12, 1024, 16, 0x44, **_GFX110X),
+        Chip("gfx1150", 3, 16, 1024, 16, 0x43, has_scalar_floats=True),
+        Chip("gfx1151", 3, 40, 1536, 24, 0x4A, has_scalar_floats=True),
+        Chip("gfx1200", 4, 32, 1536, 24, 0x48, **_GFX120X),
+        Chip("gfx1201", 4, 64, 1536, 24, 0x4E, **_GFX120X),
     )
 }
 DEFAULT_CHIP = "gfx1100"

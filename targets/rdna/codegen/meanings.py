@@ -63,6 +63,8 @@ _OPERATIONS = {
     "or": "bitwise or",
     "xor": "bitwise exclusive or",
     "not": "bitwise not",
+    "nand": "~(a & b)",
+    "nor": "~(a | b)",
     "and_not1": "a & ~b",
     "or_not1": "a | ~b",
     "and_or": "(a & b) | c",

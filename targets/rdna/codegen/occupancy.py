@@ -6,12 +6,12 @@ from asmgen.compiler.ir import Kernel, Space
 from asmgen_targets.rdna import chips
 
 # A block's waves share the two SIMDs of one compute unit.
-_SIMDS = 2
+SIMDS = 2
 
 
 def most_vgprs(kernel: Kernel, chip: chips.Chip) -> int:
     """All waves of a block must be resident at once, or it cannot be launched."""
-    return chip.most_vgprs(math.ceil(_waves_in_block(kernel) / _SIMDS))
+    return chip.most_vgprs(math.ceil(_waves_in_block(kernel) / SIMDS))
 
 
 def occupancy_steps(kernel: Kernel, chip: chips.Chip) -> list[int]:
@@ -23,10 +23,10 @@ def occupancy_steps(kernel: Kernel, chip: chips.Chip) -> list[int]:
         return chip.occupancy_steps
     waves, (_, shared_bytes) = _waves_in_block(kernel), kernel.lay_out(Space.SHARED)
     most_blocks = min(
-        _SIMDS * chips.MAX_WAVES_PER_SIMD // waves, chips.MAX_LDS_BYTES // max(shared_bytes, 1)
+        SIMDS * chips.MAX_WAVES_PER_SIMD // waves, chips.MAX_LDS_BYTES // max(shared_bytes, 1)
     )
     blocks = range(1, most_blocks + 1)
-    return sorted({chip.most_vgprs(math.ceil(count * waves / _SIMDS)) for count in blocks})
+    return sorted({chip.most_vgprs(math.ceil(count * waves / SIMDS)) for count in blocks})
 
 
 def _waves_in_block(kernel: Kernel) -> int:

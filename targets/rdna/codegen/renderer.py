@@ -12,6 +12,7 @@ from asmgen.frontend.schedule.facts import ChipFacts
 from asmgen_targets.rdna import chips
 from asmgen_targets.rdna.codegen.cores import cores_of
 from asmgen_targets.rdna.codegen.language import RDNALanguage
+from asmgen_targets.rdna.codegen.occupancy import SIMDS
 from asmgen_targets.rdna.runtime.compiler import CodeObjectCompiler
 
 
@@ -28,9 +29,11 @@ class ASMGENRenderer(AssemblyRenderer):
         self.chip = chips.find_chip(target.arch)
         super().__init__(target)
         self.compiler = CodeObjectCompiler(self.chip)
-        # The compute units of an RX 7900 XTX.
         self.chip_facts = ChipFacts(
-            96, self.shared_max, registers=96 * 1024, cores=cores_of(self.chip)
+            self.chip.compute_units,
+            self.shared_max,
+            registers=SIMDS * self.chip.vgprs_per_simd * chips.WAVE_SIZE,
+            cores=cores_of(self.chip),
         )
 
     def render(self, uops: list[UOp]) -> str:

@@ -54,7 +54,7 @@ def plan_pairs(kernel: Kernel) -> None:
                 if accumulates:
                     assert isinstance(last, Register)
                     kernel.affinities.append((instruction.outputs[0], last))
-    kernel.affinities += _finished_in_place(kernel)
+    kernel.affinities += _sums_in_place(kernel)
     parities = _settled_parities(kernel)
     planner = _Planner(halves, parities)
     stream: list[AssemblyInstruction] = []
@@ -65,31 +65,24 @@ def plan_pairs(kernel: Kernel) -> None:
     kernel.parities = parities.hints()
 
 
-def _finished_in_place(kernel: Kernel) -> list[tuple[Register, Register]]:
-    """Hints that keep a loop's result in its register through all that is done to it afterwards.
+def _sums_in_place(kernel: Kernel) -> list[tuple[Register, Register]]:
+    """Hints that keep each sum of a large tile in one register, in its loop and after it.
 
-    A tile's sums then lie from the start as its wide stores want them. Otherwise each store needs
-    free registers in a row, while the sums give theirs back one here and one there.
+    A loop holds a sum's register for the whole trip, so a step that went elsewhere would need a
+    second. And the sums then lie from the start as the tile's wide stores want them.
     """
     last_readers = {x: each for each in kernel.instructions for x in each.operands}
-    phis, depth = kernel.phis(), 0
-    results: set[Operand] = set()
+    tiles = (phis for phis in kernel.phis().values() if len(phis) >= _LARGE_TILE)
+    sums = {x for phis in tiles for phi in phis for x in (*phi.outputs, phi.inputs[1])}
     hints = []
-    for instruction in kernel.instructions:
-        op, outputs = instruction.op, instruction.outputs
-        if op is ops.LOOP:
-            depth += 1
-        elif op is ops.END_LOOP:
-            depth -= 1
-            if len(carried := phis[instruction.label]) >= _LARGE_TILE:
-                results.update(phi.inputs[1] for phi in carried)
-        elif not depth and unit_of(instruction) in ARITHMETIC and any(map(is_vgpr, outputs[:1])):
-            for each in reversed(instruction.inputs):
-                if each in results and is_vgpr(each) and last_readers[each] is instruction:
-                    assert isinstance(each, Register)
-                    hints.append((outputs[0], each))
-                    results.add(outputs[0])
-                    break
+    for instruction in kernel.instructions if sums else ():
+        if instruction.op is ops.MOVE or unit_of(instruction) in ARITHMETIC:
+            dying = (x for x in instruction.inputs if x in sums and last_readers[x] is instruction)
+            for output, old in zip(instruction.outputs, dying, strict=False):
+                if is_vgpr(output) and is_vgpr(old):
+                    assert isinstance(old, Register)
+                    hints.append((output, old))
+                    sums.add(output)
     return hints
 
 

@@ -45,6 +45,8 @@ class Source(NamedTuple):
     form: str = "{}"
 
 
+# Farther apart than this, two steps of a sum have the steps of a whole tile's sums between them.
+_NEAR = 64
 _TRANSCENDENTAL = re.compile(r"v_(exp|log|rcp|rsq|sqrt)_")
 # The instructions that have a 4-byte encoding beside the 8-byte one. It takes no modifiers, and
 # its second input must be a VGPR, so each of two inputs names the one that takes them swapped.
@@ -68,6 +70,7 @@ class Emitter(Selector):
         self.chip = chip
         self.selected: dict[Operand | int, Words] = {}
         self.uses = Counter([each for old in kernel.instructions for each in old.operands])
+        self.places = {old: place for place, old in enumerate(kernel.instructions)}
 
     def words(self, value: Operand | int) -> Words:
         """The registers or constants that hold a value of the stream before selection."""
@@ -91,6 +94,10 @@ class Emitter(Selector):
         if definition is None or definition.op is not op or self.uses[value] != 1:
             return None
         return definition.inputs if self.word(value).depth == self.builder.depth else None
+
+    def are_near(self, first: AssemblyInstruction | None, second: AssemblyInstruction) -> bool:
+        """Whether the inputs of `first` may as well stay in their registers until `second`."""
+        return first is not None and self.places[second] - self.places[first] <= _NEAR
 
     def in_vgpr(self, word: Operand) -> Operand:
         if is_vgpr(word):

@@ -54,6 +54,8 @@ class Halves:
         self.emitter = emitter
         # The word that each pair of halves came out of.
         self.wholes: dict[tuple[Operand, ...], Operand] = {}
+        # For a register that was taken out of a word, and its bits: that word, and the first byte.
+        self.origins: dict[tuple[Operand, int], tuple[Operand, int]] = {}
         # For each half of a word: that word, whether it is the upper half, and the other half.
         self.places: dict[Operand, tuple[Operand, bool, Operand]] = {}
         # The operations that could be packed and are not yet selected, by what they do and where.
@@ -79,6 +81,7 @@ class Halves:
         lower = word if low.type is F16 else binary(emitter, ops.AND, word, 0xFFFF)
         emitter.selected[low], emitter.selected[high] = (lower,), (upper,)
         self.wholes[lower, upper] = word
+        self.origins[upper, 16] = word, 2
         self.places[low], self.places[high] = (word, False, high), (word, True, low)
 
     def select(self, instruction: AssemblyInstruction) -> Words | None:

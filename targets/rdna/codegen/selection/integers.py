@@ -146,7 +146,8 @@ def _arithmetic(emitter: Emitter, instruction: AssemblyInstruction) -> Words:
         for inner, other in ((a, b), (b, a)):
             inputs = emitter.made_by(inner_op, inner)
             # An inner instruction that has swallowed another is better left as it is.
-            if inputs and is_plain_vector(emitter.word(inner)):
+            is_plain = inputs and is_plain_vector(emitter.word(inner))
+            if inputs and is_plain and emitter.are_near(inner.definition, instruction):
                 return (emitter.vector_word(name, *inputs, other),)
     return (binary(emitter, op, a, b),)
 
@@ -160,6 +161,14 @@ def _mask_logic(emitter: Emitter, op: Opcode, a: Operand, b: Operand) -> Operand
         if op is not ops.XOR and other.definition is not None and other.definition.op is ops.NOT:
             return emitter.scalar(f"s_{op}_not1_b32", plain, *other.definition.inputs, type_=BOOL)
     return emitter.scalar(_BINARY[op][0], a, b, type_=BOOL)
+
+
+def _not(emitter: Emitter, instruction: AssemblyInstruction) -> Words:
+    (mask,) = instruction.inputs
+    for op, name in ((ops.AND, "s_nand_b32"), (ops.OR, "s_nor_b32")):
+        if inputs := emitter.made_by(op, mask):
+            return (emitter.scalar(name, *inputs, type_=BOOL),)
+    return (emitter.scalar("s_not_b32", mask, type_=BOOL),)
 
 
 def _negate(emitter: Emitter, instruction: AssemblyInstruction) -> Words:
@@ -260,7 +269,7 @@ RULES: dict[Opcode, Rule] = {
     **dict.fromkeys(_SHIFTS, _shift),
     **dict.fromkeys(TESTS, _compare),
     ops.NEG: _negate,
-    ops.NOT: lambda emitter, old: (emitter.scalar("s_not_b32", *old.inputs, type_=BOOL),),
+    ops.NOT: _not,
     ops.ROTATE: _rotate,
     PICK_BITS: lambda emitter, old: emitter.vector_alu("v_bfi_b32", *old.inputs),
     ops.SIGN_EXTEND: _sign_extend,

@@ -28,8 +28,8 @@ from asmgen_targets.rdna.codegen.selection.fields import Fields
 from asmgen_targets.rdna.codegen.selection.halves import Halves
 
 _PREFIXES = {Space.GLOBAL: "global", Space.SHARED: "ds", Space.PRIVATE: "scratch"}
-# What v_perm_b32 picks to join the low halves, or the low bytes, of two words.
-_JOIN_HALVES, _JOIN_BYTES = 0x05040100, 0x0C0C0400
+# v_perm_b32 numbers the bytes of two words from 0 to 7. This number gives a zero.
+_ZERO_BYTE = 0x0C
 # For each generation: the formats of factors and sums, and a thread's share of each factor.
 _COMMON_CORES = (("f16", "f32"), ("f16", "f16"), ("bf16", "f32"), ("i8", "i32"))
 _TENSOR_CORES = {3: (_COMMON_CORES, 16), 4: ((*_COMMON_CORES, ("bf16", "bf16")), 8)}
@@ -113,13 +113,11 @@ class MemorySelector:
         inputs = [emitter.word(each) for each in instruction.inputs]
         a, b, c = (inputs[at : at + share] for at in range(0, 3 * share, share))
         is_bytes = shape.factors == "i8"
-        rows = (
-            self._join_bytes(x) if is_bytes else self._join(x, 16, _JOIN_HALVES) for x in (a, b)
-        )
+        rows = (self._join_bytes(x) if is_bytes else self._join(x, 16) for x in (a, b))
         factors = [word for row in rows for word in emitter.gather(row)]
         # RDNA3 gives each 16-bit sum a register of its own.
         is_packed = shape.sums.endswith("16") and emitter.chip.generation == 4
-        start = self._join(c, 16, _JOIN_HALVES) if is_packed else c
+        start = self._join(c, 16) if is_packed else c
         words = emitter.vector(I32, len(start))
         name = f"v_wmma_{shape.sums}_16x16x16_{'iu8' if is_bytes else shape.factors}"
         layout = "{0}, {1}, {2}, {0}" + (" neg_lo:[1,1,0]" if is_bytes else "")
@@ -194,22 +192,22 @@ class MemorySelector:
         if len(values) < 2 or access.bits >= 32:
             return words
         if access.bits == 16:
-            return self._join(words, 16, _JOIN_HALVES)
-        return self._join(words, 8, _JOIN_BYTES) if len(words) == 2 else self._join_bytes(words)
+            return self._join(words, 16)
+        return self._join(words, 8) if len(words) == 2 else self._join_bytes(words)
 
     def _join_halves(self, low: Operand, high: Operand) -> Operand:
-        return self._join([low, high], 16, _JOIN_HALVES)[0]
+        return self._join([low, high], 16)[0]
 
     def _join_bytes(self, parts: list[Operand]) -> list[Operand]:
         """Four bytes to a word, which is the one that they came out of if there is one."""
         rows = (parts[at : at + 4] for at in range(0, len(parts), 4))
         return [
-            self.halves.wholes.get(tuple(row))
-            or self._join_halves(*self._join(row, 8, _JOIN_BYTES))
+            self.halves.wholes.get(tuple(row)) or self._join_halves(*self._join(row, 8))
             for row in rows
         ]
 
-    def _join(self, words: list[Operand], bits: int, selector: int) -> list[Operand]:
+    def _join(self, words: list[Operand], bits: int) -> list[Operand]:
+        """One word of each two, with their low `bits` side by side."""
         emitter, mask = self.emitter, (1 << bits) - 1
         joined = []
         for low, high in zip(words[::2], words[1::2], strict=True):
@@ -218,8 +216,17 @@ class MemorySelector:
             elif bits == 16 and (word := self._whole(low, high)):
                 joined.append(word)
             else:
-                joined.append(emitter.vector_word("v_perm_b32", high, low, selector))
+                joined.append(self._pick(low, high, bits))
         return joined
+
+    def _pick(self, low: Operand, high: Operand, bits: int) -> Operand:
+        """Join two values straight from the words that they were loaded in, as a transpose does."""
+        (low, first), (high, second) = (
+            self.halves.origins.get((each, bits), (each, 0)) for each in (low, high)
+        )
+        picks = bytes(start + at for start in (first, 4 + second) for at in range(bits // 8))
+        selector = int.from_bytes(picks.ljust(4, bytes([_ZERO_BYTE])), "little")
+        return self.emitter.vector_word("v_perm_b32", high, low, selector)
 
     def _whole(self, low: Operand, high: Operand) -> Operand | None:
         """The word that two halves came out of, or that they can be loaded into."""
@@ -239,6 +246,8 @@ class MemorySelector:
         count = len(values) // len(words)
         for at, word in enumerate(words):
             parts = self.fields.split(word, values[at * count : (at + 1) * count], access)
+            for place, part in enumerate(parts):
+                self.halves.origins[part, access.bits] = word, place * access.bits // 8
             if count * access.bits == 32:
                 self.halves.wholes[parts] = word
 
