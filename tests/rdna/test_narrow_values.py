@@ -1,6 +1,7 @@
 """Values that share a register: packed and mixed halves, fields of a word, and 8-bit floats."""
 
 import random
+import re
 
 import numpy as np
 import pytest
@@ -143,6 +144,15 @@ def test_a_masked_row_of_narrow_integers_is_copied_in_words(dtype, count, is_rev
     assert is_reversed or count == 2 or "v_perm" not in text
     numbers[20:] = (np.arange(count) - 3).astype(dtype)
     assert_same(program.run()[target], numbers[:, order].reshape(-1))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int16, np.float16])
+def test_a_transpose_picks_its_values_from_the_words_that_were_loaded(dtype):
+    program, numbers = Program(32), np.resize(edge_values(dtype), (4, 32, 4))
+    rows = [row(program, each, 4) for each in numbers]
+    output = store_row(program, [value for column in zip(*rows, strict=True) for value in column])
+    assert not re.search(r"v_(bfe|and|[al]shrrev)", program.text())
+    assert_same(program.run()[output], numbers.transpose(1, 2, 0).reshape(-1))
 
 
 @pytest.mark.parametrize(("dtype", "name"), [(dtypes.fp8e4m3, "fp8"), (dtypes.fp8e5m2, "bf8")])
