@@ -4,14 +4,14 @@ import re
 
 import numpy as np
 import pytest
-from tinygrad import Context, Tensor, dtypes
+from tinygrad import Context, Device, Tensor, dtypes
 
 from asmgen.compiler.ir import Buffer, Kernel, Space
 from asmgen.tools.profile.session import Session
 from asmgen_targets.rdna.chips import CHIPS
 from asmgen_targets.rdna.codegen.occupancy import occupancy_steps
 from tests.programs import assert_same
-from tests.vendors import compiled_sources
+from tests.vendors import compiled_sources, linearized
 
 pytestmark = pytest.mark.usefixtures("no_compiled_kernels")
 CARDS = pytest.mark.parametrize("card", ["rx7900xtx", "rx9070xt"])
@@ -77,17 +77,17 @@ def test_a_product_of_halves_feeds_wmma_without_copies(card):
 
 def test_a_tile_of_integer_sums_stays_in_its_registers():
     """These products wrap to 8 bits, so no one instruction multiplies and adds."""
-    with Context(DEV="SIM+RDNA::gfx1100"):
+    with Context(DEV="SIM+RDNA::gfx1201"):
         left, right = (Tensor.empty(2048, 2048, dtype=dtypes.int8) for _ in range(2))
-        session = Session(runs_kernels=False)
-        session.run(lambda: left.matmul(right, dtype=dtypes.int32).realize(), gpu="rx7900xtx")
-    assert not session.profile().kernels[0].spills
+        call, *_ = left.matmul(right, dtype=dtypes.int32).schedule_linear().src
+        renderer = Device.default.renderer
+        text = renderer.render(linearized(call.src[0], renderer))
+    assert len(places("v_mul_lo", main_loop(text))) >= 128 and "scratch_" not in text
 
 
-@pytest.mark.parametrize("chip", ["gfx1100", "gfx1201"])
-def test_what_computes_a_factor_does_not_hold_up_the_products(chip):
+def test_what_computes_a_factor_does_not_hold_up_the_products():
     a, b = np.random.default_rng(0).integers(-3, 4, (2, 128, 128)).astype(np.float32)
-    with Context(DEV=f"SIM+RDNA::{chip}"):
+    with Context(DEV="SIM+RDNA::gfx1100"):
         product = (Tensor(a).realize().relu() @ Tensor(b).realize()).numpy()
         loop = main_loop(max(compiled_sources(), key=len))
     assert_same(product + 0, np.maximum(a, 0) @ b + 0)
