@@ -10,7 +10,6 @@ from asmgen.compiler.ir import Buffer, Kernel, Space
 from asmgen.tools.profile.session import Session
 from asmgen_targets.rdna.chips import CHIPS
 from asmgen_targets.rdna.codegen.occupancy import occupancy_steps
-from tests.programs import assert_same
 from tests.vendors import compiled_sources, linearized
 
 pytestmark = pytest.mark.usefixtures("no_compiled_kernels")
@@ -85,12 +84,12 @@ def test_a_tile_of_integer_sums_stays_in_its_registers():
     assert len(places("v_mul_lo", main_loop(text))) >= 128 and "scratch_" not in text
 
 
-def test_what_computes_a_factor_does_not_hold_up_the_products():
-    a, b = np.random.default_rng(0).integers(-3, 4, (2, 128, 128)).astype(np.float32)
+def test_unpacking_a_factor_does_not_hold_up_the_products():
+    a, b = np.random.default_rng(0).integers(-3, 4, (2, 128, 128), np.int8)
     with Context(DEV="SIM+RDNA::gfx1100"):
-        product = (Tensor(a).realize().relu() @ Tensor(b).realize()).numpy()
+        product = (Tensor(a).realize().float() @ Tensor(b).realize().float()).numpy()
         loop = main_loop(max(compiled_sources(), key=len))
-    assert_same(product + 0, np.maximum(a, 0) @ b + 0)
+    np.testing.assert_array_equal(product, a.astype(np.int32) @ b)
     assert max(places("fma", loop)) < min(places(WAIT_FOR_MEMORY, loop))
 
 

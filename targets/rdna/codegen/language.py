@@ -34,7 +34,6 @@ from asmgen_targets.rdna.codegen.finishing.hints import form_clauses, insert_del
 from asmgen_targets.rdna.codegen.finishing.pseudo import expand_pseudo_instructions, lane_registers
 from asmgen_targets.rdna.codegen.finishing.waits import insert_waits
 from asmgen_targets.rdna.codegen.instructions import SGPRS, VGPRS, file_of
-from asmgen_targets.rdna.codegen.interleaving import interleave_products
 from asmgen_targets.rdna.codegen.lane_masks import carry_masks_in_lanes
 from asmgen_targets.rdna.codegen.occupancy import most_vgprs, occupancy_steps
 from asmgen_targets.rdna.codegen.printer import print_kernel
@@ -119,10 +118,7 @@ class RDNALanguage(AssemblyLanguage):
         vgpr_limit = partial(self.register_limit, file=VGPRS)
         before = {
             "number values": [_pass("expand for RDNA", expand_for_rdna, fast_math, required=True)],
-            "select instructions": [
-                _pass("interleave products", interleave_products),
-                _pass("carry masks", carry_masks_in_lanes, required=True),
-            ],
+            "select instructions": [_pass("carry masks", carry_masks_in_lanes, required=True)],
             "allocate registers": [
                 _pass("delay staging", delay_staging),
                 _pass("plan pairs", plan_pairs),

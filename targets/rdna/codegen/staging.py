@@ -4,13 +4,15 @@ Needs: SSA form, after selection.
 Guarantees: the same values. Only arithmetic moves, downward, and never past a branch, a barrier or
 a store.
 
-    %1 = global_load              %1 = global_load
-    %2 = v_cvt_f16_f32 %1         ... the work on this tile ...
-    ... the work on this tile ... %2 = v_cvt_f16_f32 %1
-    ds_store %2                   ds_store %2
+    %1 = global_load_b32          %1 = global_load_b32
+    %2 = v_bfe_i32 %1, 8, 8       ... work on this tile ...
+    ... work on this tile ...     %2 = v_bfe_i32 %1, 8, 8
+    %3 = v_cvt_f32_i32 %2         %3 = v_cvt_f32_i32 %2
+    ds_store_b32 %3               ds_store_b32 %3
 
 A tiled kernel fetches the next tile while it works on this one. A wave runs in order, so the first
-instruction that reads a fetched value would hold up all the work behind it.
+instruction that reads a fetched value would hold up all the work behind it. Selection makes such
+instructions, since it takes narrow values out of their word right after the load.
 """
 
 from itertools import groupby
