@@ -14,8 +14,10 @@ from tinygrad import Context, Device, Tensor, Variable, dtypes
 from tinygrad.codegen import to_program_cache
 
 from asmgen.frontend.numpy_types import NUMPY_TYPES
+from asmgen.frontend.program import ProgramView
 from asmgen.frontend.schedule.tiles import planning
 from tests.fuzz.cases import blaming_tinygrad
+from tests.fuzz.judges import check_text
 
 SIDES = [8, 9, 10, 12, 16, 17, 24, 31, 32, 40, 50, 64, 67, 72, 128, 130]
 LENGTHS = [2, 3, 4, 8, 13, 16, 24, 32, 33, 48, 64, 77, 96, 128, 200, 256]
@@ -39,7 +41,10 @@ def check_products(case):
         if dice.random() < 0.5:
             stack.enter_context(mock.patch.object(planning, "cycles", _any_cost(dice)))
         with blaming_tinygrad(lambda: _run(case)):
-            _run(case)
+            compiled = _run(case)
+    if dice.random() < 0.2:  # The vendors' assemblers take as long as all the rest.
+        for each in map(ProgramView, compiled):
+            check_text(each.text, renderer.compiler.compile(each.text))
 
 
 def _any_cost(dice):
@@ -48,15 +53,18 @@ def _any_cost(dice):
 
 
 def _run(case):
+    to_program_cache.clear()
     program = _Program(case)
     try:
         # What lies past a symbolic length was never written.
         padded = program.tensor.pad_to(program.tensor.max_shape).contiguous().realize()
         result = np.frombuffer(padded._data(), NUMPY_TYPES[padded.dtype]).reshape(padded.shape)
+        compiled = list(to_program_cache.values())
     finally:
         to_program_cache.clear()
     result = result[tuple(map(slice, program.right.shape))].astype(np.float64)
     np.testing.assert_array_equal(result, program.right, err_msg=", ".join(program.log))
+    return compiled
 
 
 class _Program:

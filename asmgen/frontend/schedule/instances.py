@@ -1,5 +1,7 @@
 """The expressions of a nest, at given values of its axes."""
 
+from typing import cast
+
 from tinygrad.dtype import dtypes
 from tinygrad.uop import Ops
 from tinygrad.uop.ops import UOp
@@ -30,10 +32,12 @@ class Instances:
         """The place that `access` has at `point`, for use only where `condition` holds."""
         buffer, index = access.src
         place, is_valid = self.value(index.get_idx(), point), self.value(index.get_valid(), point)
-        return buffer.index(masked(place, condition & is_valid))
+        return cast(UOp, buffer.index(masked(place, condition & is_valid)))
 
     def store(self, nest: Nest, point: Point, condition: UOp) -> UOp:
-        return self.access(nest.target, point, condition).store(self.value(nest.value, point))
+        return cast(
+            UOp, self.access(nest.target, point, condition).store(self.value(nest.value, point))
+        )
 
 
 def key(uop: UOp, point: Point) -> tuple[UOp, ...]:

@@ -15,7 +15,7 @@ import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from tinygrad.uop.ops import UOp
 
@@ -131,7 +131,7 @@ class Layout:
 
 def block_number(blocks: UOp) -> UOp:
     # tinygrad takes at most one block for exactly one, which would load from an empty tensor.
-    return UOp.special(blocks * 2 if blocks.vmin < blocks.vmax == 1 else blocks, "gidx0")
+    return cast(UOp, UOp.special(blocks * 2 if blocks.vmin < blocks.vmax == 1 else blocks, "gidx0"))
 
 
 def kernel_name(blocks: UOp, threads: int, outputs: int, lengths: list[UOp]) -> str:

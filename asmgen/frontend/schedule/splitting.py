@@ -14,6 +14,7 @@ second launch, and is done only where it saves more than that costs.
 """
 
 import itertools
+from typing import cast
 
 from tinygrad.uop import Ops
 from tinygrad.uop.ops import AxisType, UOp, identity_element
@@ -99,7 +100,8 @@ def _cut(nest: Nest, reduction: UOp, axes: Axes, wanted: int) -> tuple[UOp, Axes
     """
     ranges = (uop for uop in nest.store.toposort() if uop.op is Ops.RANGE)
     numbers = itertools.count(1 + max(uop.arg[0] for uop in ranges))
-    (*faster, long), whole = axes, {}
+    *faster, long = axes
+    whole: dict[UOp, UOp] = {}
     while faster and long.src[0].op is Ops.CONST and volume((*whole, long)) <= wanted:
         whole[long], long = UOp.range(extent(long), next(numbers)), faster.pop()
     grain = 1 if faster else WARP_SIZE  # Every part starts where a vector may.
@@ -127,7 +129,9 @@ def _cut(nest: Nest, reduction: UOp, axes: Axes, wanted: int) -> tuple[UOp, Axes
 
 
 def _new_buffer(nest: Nest, reduction: UOp, size: int, number: int) -> UOp:
-    return UOp.placeholder((size,), reduction.dtype, number, device=nest.target.src[0].arg.device)
+    return cast(
+        UOp, UOp.placeholder((size,), reduction.dtype, number, device=nest.target.src[0].arg.device)
+    )
 
 
 def _offset(axes: Axes) -> UOp:

@@ -33,6 +33,8 @@ class ASMGENRenderer(AssemblyRenderer):
             self.chip.compute_units,
             self.shared_max,
             registers=SIMDS * self.chip.vgprs_per_simd * chips.WAVE_SIZE,
+            cache_rate=14,
+            memory_rate=4,
             cores=cores_of(self.chip),
         )
 

@@ -15,6 +15,7 @@ import itertools
 import operator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 from tinygrad.dtype import DType, dtypes
 from tinygrad.uop import Ops
@@ -184,7 +185,7 @@ def _with_mask_inside(value: UOp) -> UOp:
     guard, (buffer, index) = value.src[0], inner.src
     if loads(guard) or loads(index):
         return value
-    return buffer.index(masked(index.get_idx(), folded(index.get_valid() & guard)))
+    return cast(UOp, buffer.index(masked(index.get_idx(), folded(index.get_valid() & guard))))
 
 
 def _sectors(access: UOp, axes: Axes, chip: ChipFacts) -> int:

@@ -11,7 +11,7 @@ Terms past the end of the sum are zeros. Rows and columns past an edge are copie
 import contextlib
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from tinygrad.dtype import AddrSpace
 from tinygrad.uop import Ops
@@ -51,7 +51,7 @@ class Span:
 
     def is_own(self, place: UOp) -> UOp:
         if not self.is_ragged:
-            return UOp.const(True)
+            return cast(UOp, UOp.const(True))
         number = self.start + place
         return folded(number >= self.own if self.is_moved else number < self.count)
 

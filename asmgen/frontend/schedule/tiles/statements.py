@@ -11,6 +11,7 @@ through an AFTER, which names what came before it and the loops that it is in.
 import contextlib
 import itertools
 from collections.abc import Iterator
+from typing import cast
 
 from tinygrad.dtype import AddrSpace, DType
 from tinygrad.uop import Ops
@@ -28,15 +29,15 @@ class Statements:
         self._numbers = itertools.count()
 
     def array(self, size: int, dtype: DType, space: AddrSpace = AddrSpace.REG) -> UOp:
-        return UOp.placeholder((size,), dtype, next(self._numbers), space)
+        return cast(UOp, UOp.placeholder((size,), dtype, next(self._numbers), space))
 
     def element(self, array: UOp, index: UOp | int) -> UOp:
         # tinygrad would put a barrier of its own between a shared access and an earlier store.
         earlier = self._synchronized if array.addrspace is AddrSpace.LOCAL else self.done
-        return array.after(*earlier, *self._loops).index(index)
+        return cast(UOp, array.after(*earlier, *self._loops).index(index))
 
     def load(self, array: UOp, index: UOp | int) -> UOp:
-        return self.element(array, index).load()
+        return cast(UOp, self.element(array, index).load())
 
     def assign(self, array: UOp, first: UOp | int, *values: UOp) -> None:
         self.do(*(self.element(array, first + at).store(x) for at, x in enumerate(values)))

@@ -14,6 +14,8 @@ Guarantees: the same values, give or take the order of the sum. As in the convol
 padding is now zeros that are multiplied, so an infinite weight makes NaN of them.
 """
 
+from typing import cast
+
 from tinygrad.uop import Ops
 from tinygrad.uop.ops import UOp
 
@@ -39,7 +41,8 @@ def _as_product(outer: UOp) -> UOp | None:
     product = inner.src[0].src[0] if inner.src[0].op is Ops.CAST else inner.src[0]
     if product.op is not Ops.MUL or any(loads(each.src[1]) for each in loads(product)):
         return None
-    clauses, changes, taps, inside = list(guard.split_uop(Ops.AND)), {}, [], []
+    clauses, taps, inside = list(guard.split_uop(Ops.AND)), [], []
+    changes: dict[UOp, UOp] = {}
     for repeat in outer.src[1:]:
         if (found := _find_tap(repeat, clauses, outer.src[1:])) is None:
             return None
@@ -54,7 +57,7 @@ def _as_product(outer: UOp) -> UOp | None:
         if is_free and all(map(_is_in_bounds, loads(weight))):
             gradient = _remasked(gradient, clauses, changes, is_term)
             term = weight * is_term.where(gradient, gradient.const_like(0))
-            return term.cast(outer.dtype).reduce(*inner.src[1:], *taps, arg=Ops.ADD)
+            return cast(UOp, term.cast(outer.dtype).reduce(*inner.src[1:], *taps, arg=Ops.ADD))
     return None
 
 
@@ -108,7 +111,7 @@ def _remasked(value: UOp, clauses: list[UOp], changes: dict[UOp, UOp], mask: UOp
         is_valid = UOp.const(True).uprod(*kept).substitute(changes, walk=True) & mask
         place = index.get_idx().substitute(changes, walk=True)
         accesses[access] = buffer.index(folded(masked(place, is_valid)))
-    return value.substitute(changes | accesses, walk=True)
+    return cast(UOp, value.substitute(changes | accesses, walk=True))
 
 
 def _is_in_bounds(access: UOp) -> bool:
