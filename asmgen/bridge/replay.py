@@ -18,7 +18,7 @@ from asmgen.bridge.registry import RENDERER_NAME
 from asmgen.bridge.simulated import SimulatedDevice
 from asmgen.bridge.vendor import VendorTools
 from asmgen.errors import AsmgenError, CompileError
-from asmgen.frontend import scratch
+from asmgen.frontend import other_renderers, scratch
 from asmgen.frontend.buffers import Buffers, Launch
 from asmgen.frontend.numpy_types import Array
 from asmgen.frontend.program import ProgramView
@@ -70,22 +70,23 @@ class Simulator:
 def compile_with_vendor(tools: VendorTools, kernel: UOp) -> ProgramView:
     """Compile a kernel as tinygrad would without us. Raises MissingToolError or CompileError.
 
-    A SINK is lowered for the vendor's compiler, and a PROGRAM is rendered as it stands.
+    A SINK is lowered for the vendor's compiler, and a PROGRAM keeps its schedule.
     """
-    if kernel.op is Ops.PROGRAM:
-        kernel = kernel.replace(src=kernel.src[:2])
-    else:  # A BEAM search would need the vendor's code to run.
-        kernel = kernel.replace(arg=replace(kernel.arg, beam=0))
     renderer = tools.renderer()
+    refusal = f"tinygrad cannot render this kernel as {tools.source_language}"
+    if kernel.op is Ops.PROGRAM and (reason := other_renderers.obstacle(kernel, renderer)):
+        raise CompileError(f"{refusal}: {reason}")
     try:
         with Context(DEBUG=0):  # type: ignore[no-untyped-call]
+            if kernel.op is Ops.PROGRAM:
+                kernel = other_renderers.fitted(kernel, renderer)
+            else:  # A BEAM search would need the vendor's code to run.
+                kernel = kernel.replace(arg=replace(kernel.arg, beam=0))
             return ProgramView(do_to_program(kernel, renderer))
     except AsmgenError:
         raise
     except Exception as error:  # tinygrad's renderers fail by assertion, KeyError and more.
-        raise CompileError(
-            f"tinygrad cannot render this kernel as {tools.source_language}: {error}"
-        ) from error
+        raise CompileError(f"{refusal}: {error}") from error
 
 
 def rival(tools: VendorTools, ast: UOp | None) -> ProgramView | None:

@@ -22,6 +22,10 @@ from asmgen_targets.rdna.chips import MAX_WAVES_PER_SIMD, find_chip
 NO_WORK = re.compile("s_nop|s_delay_alu|s_clause|s_wait|s_set_inst_prefetch|s_sendmsg")
 # LLVM has no code for these on this target, and would end the process on meeting one.
 _UNSUPPORTED = re.compile(r"@llvm\.(exp2|log2|sin)\.(double|f64)\b")
+# LLVM 22 may also end the process as it makes a vector of an array that a loop indexes. Without
+# that step it unrolls the loop first, and still keeps the array in registers.
+_ATTRIBUTES = "attributes #0 = {"
+_NO_VECTORS = ' "amdgpu-promote-alloca-to-vector-max-regs"="0"'
 
 
 class AMDTools:
@@ -87,8 +91,9 @@ class LLVMLiteCompiler(Compiler):
         machine = target.create_target_machine(
             cpu=self.chip, features="+cumode", reloc="pic", codemodel="default"
         )
+        text = src.replace(_ATTRIBUTES, _ATTRIBUTES + _NO_VECTORS)
         try:
-            module = llvm.parse_assembly(src, llvm.create_context())
+            module = llvm.parse_assembly(text, llvm.create_context())
             module.verify()
         except RuntimeError as error:
             raise CompileError(f"LLVM refused the kernel: {error}") from None

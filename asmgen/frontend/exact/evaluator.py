@@ -5,6 +5,7 @@ Only the teams that write the elements in question need be run, which is what ma
 affordable. Who writes what is found first, by running just the UOps that compute addresses.
 """
 
+import contextlib
 import functools
 import math
 from collections.abc import Iterator
@@ -21,7 +22,7 @@ from asmgen.frontend.buffers import Buffers, Launch
 from asmgen.frontend.dataflow import is_text, origins, root_of
 from asmgen.frontend.exact import bounds, casts, floats, integers, matrices, structure
 from asmgen.frontend.exact.bounds import Bounds, UndecidedError
-from asmgen.frontend.exact.memory import Mask, Memory, Registers, checked_offsets
+from asmgen.frontend.exact.memory import CollisionError, Mask, Memory, Registers, checked_offsets
 from asmgen.frontend.exact.structure import Body, Region
 from asmgen.frontend.hints import Matrices
 from asmgen.frontend.numpy_types import NUMPY_TYPES, Array, NumPyType, is_float
@@ -36,6 +37,8 @@ _VALUES_PER_BATCH = 1 << 22
 _MOST_LANES = 1 << 14
 # NumPy takes about as long to start an operation as to do it for this many threads.
 _LEAST_LANES = 1 << 10
+# A wrong kernel mostly shows in the first batch, so that has only about so many operations.
+_FIRST_BATCH_COST = 1 << 28
 
 # The floats in which a kernel computes: those of its UOps, the next wider ones, or any mixture.
 Precision = Literal["declared", "wider", "either"]
@@ -62,10 +65,12 @@ class Evaluation:
         results = sum(x.length for x in kernel.parameters if x.is_written)
         self.terms = additions / max(results, 1)
         # The time for the whole launch, in operations on one thread.
-        steps = structure.count_steps(self.body, kernel.variables, lambda uop: 1 + _additions(uop))
-        self.cost = steps * max(self.threads, _LEAST_LANES)
-        accesses = (uop.src[0] for uop in kernel.uops if uop.op in (Ops.LOAD, Ops.STORE))
-        self.indexed = {root_of(at) for at in accesses if not structure.is_constant_access(at)}
+        self.steps = structure.count_steps(self.body, kernel.variables, lambda x: 1 + _additions(x))
+        self.cost = self.steps * max(self.threads, _LEAST_LANES)
+        self.indexed = structure.indexed_arrays(kernel.uops)
+        self.elementwise_trips = functools.cache(
+            functools.partial(structure.elementwise_trips, indexed=self.indexed)
+        )
         self._has_aliases = len(inputs.storages) < len(inputs)
         self._is_half_run = False
         self._writers: dict[int, Array] | None = None
@@ -95,12 +100,10 @@ class Evaluation:
         if any(map(is_atomic_add, self.kernel.uops)):
             raise UndecidedError("atomic additions may come in any order")
         memory, teams = self.memories[slot], self._teams(slot, elements)
-        lanes = min(max(_VALUES_PER_BATCH // len(self.kernel.uops), _LEAST_LANES), _MOST_LANES)
-        batch = max(lanes // self.team_size, 1)
         if teams is None:
             waiting = np.flatnonzero(~self._is_done)
-            for start in range(0, len(waiting), batch):
-                self._run(waiting[start : start + batch])
+            for batch in self._batches(len(waiting)):
+                self._run(waiting[batch])
             yield elements, memory.read(elements, memory.dtype)
             return
         # Each team in the order of the first element that it is needed for.
@@ -108,11 +111,19 @@ class Evaluation:
         is_needed = (waiting >= 0) & ~self._is_done[waiting]
         order = np.argsort(firsts[is_needed])
         waiting, firsts, given = waiting[is_needed][order], firsts[is_needed][order], 0
-        for start in range(0, max(len(waiting), 1), batch):
-            self._run(waiting[start : start + batch])
-            ready = firsts[start + batch] if start + batch < len(waiting) else len(elements)
+        for batch in self._batches(max(len(waiting), 1)):
+            self._run(waiting[batch])
+            ready = firsts[batch.stop] if batch.stop < len(waiting) else len(elements)
             yield elements[given:ready], memory.read(elements[given:ready], memory.dtype)
             given = ready
+
+    def _batches(self, teams: int) -> Iterator[slice]:
+        most = min(max(_VALUES_PER_BATCH // len(self.kernel.uops), _LEAST_LANES), _MOST_LANES)
+        start, lanes = 0, max(_FIRST_BATCH_COST // self.steps, _LEAST_LANES // 4)
+        while start < teams:
+            stop = start + max(min(lanes, most) // self.team_size, 1)
+            yield slice(start, stop)
+            start, lanes = stop, min(4 * lanes, most)
 
     def _run(self, teams: Array) -> None:
         if self._is_half_run:
@@ -208,12 +219,32 @@ class _Batch:
                 self.run(region.body, mask)
                 mask = self._among(mask, self._certain(region.again))
         else:
+            together = self.evaluation.elementwise_trips(region)
+            if mask is None and together and together * len(self.threads) <= 2 * _MOST_LANES:
+                with contextlib.suppress(CollisionError):
+                    return self._side_by_side(region, together)
             trips = self._certain(opener.src[0])
             trips = trips if mask is None else np.where(mask, trips, 0)
             fewest = int(trips.min())
             for trip in range(int(trips.max())):
                 self.values[opener] = bounds.constant(trip, _type(opener))
                 self.run(region.body, mask if trip < fewest else self._among(mask, trips > trip))
+
+    def _side_by_side(self, loop: Region, trips: int, depth: int = 1) -> None:
+        """Run all trips of a nest at once: each loop's counter gets an axis of its own.
+
+        A thread of a tiled product has many sums, and would else take a step for each.
+        """
+        counter = np.arange(int(loop.opener.src[0].vmax), dtype=_type(loop.opener))
+        self.values[loop.opener] = Bounds.exactly(counter.reshape(-1, *[1] * depth))
+        for item in loop.body:
+            if isinstance(item, Region):
+                self._side_by_side(item, trips, depth + 1)
+            elif item.op is Ops.STORE:
+                pointer, value = (self.values[source] for source in item.src)
+                pointer.memory.store_each(pointer.offset, value, _type(item.src[0]), trips)
+            else:
+                self.values[item] = self._step(item, None)
 
     def _among(self, mask: Mask, condition: Array) -> Array:
         both: Array = condition & (self.everyone if mask is None else mask)

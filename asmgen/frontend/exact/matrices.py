@@ -12,8 +12,8 @@ WARP_SIZE = 32
 # The vendors state neither the order of the sum nor its rounding. A step may lose an f32's ulp, and
 # more with 8-bit inputs, which some chips sum with 14 bits.
 _STEP_ERROR, _FP8_STEP_ERROR = 2.0**-23, 2.0**-13
-# f32 inputs are cut to 11 significant bits, each.
-_TF32_ERROR = 2 * 2.0**-10
+# An f32 input is cut to 11 significant bits.
+_TF32_BITS = 11
 
 # For each of A, B and C: the row and the column of each element of each thread.
 _Layout = tuple[tuple[Array, Array], ...]
@@ -47,12 +47,13 @@ def multiply_accumulate(uop: UOp, inputs: list[list[Bounds]], lanes: int) -> lis
         _gather(parts, places, shape, lanes)
         for parts, places, shape in zip(inputs, layout, shapes, strict=True)
     )
+    if input_dtype == np.float32:
+        a_error, b_error = _shortened(a, a_error), _shortened(b, b_error)
     # Not `@`: BLAS may skip a product with zero, and so miss a NaN.
-    product = functools.partial(np.einsum, "wik,wkj->wij")
-    total, size = product(a, b) + c, product(np.abs(a), np.abs(b))
+    total, size = np.einsum("wik,wkj->wij", a, b) + c, np.abs(a) @ np.abs(b)
     error = c_error
     if a_error.any() or b_error.any():
-        error = error + product(a_error, np.abs(b) + b_error) + product(np.abs(a), b_error)
+        error = error + a_error @ (np.abs(b) + b_error) + np.abs(a) @ b_error
     (rows, columns), dtype = layout[-1], NUMPY_TYPES[uop.dtype]
     if not is_float(dtype):
         totals = total.astype(np.int64).astype(dtype)
@@ -81,10 +82,17 @@ def _gather(
     return (low + high) / 2, (high - low) / 2
 
 
+def _shortened(numbers: Array, error: Array) -> Array:
+    """The error of inputs that are cut to TF32. Short ones, such as small whole numbers, stay."""
+    digits = np.frexp(numbers)[0] * 2**_TF32_BITS
+    is_kept = (digits == np.floor(digits)) & (error == 0)
+    return np.where(is_kept, 0, error + (np.abs(numbers) + error) * 2.0 ** (1 - _TF32_BITS))
+
+
 def _rounding_error(
     products: Array, start: Array, k: int, source: NumPyType, target: NumPyType
 ) -> Array:
     step = _FP8_STEP_ERROR if source.itemsize == 1 else _STEP_ERROR
     epsilon, tiniest, _ = format_of(target)
     error: Array = (products + start) * ((k + 1) * step + 4 * epsilon) + k * tiniest
-    return error + products * _TF32_ERROR if source == np.float32 else error
+    return error

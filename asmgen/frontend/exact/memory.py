@@ -9,6 +9,7 @@ from asmgen.frontend.numpy_types import Array, NumPyType, converted, is_float, w
 
 # The threads that take part, or None for all.
 Mask = Array | None
+_LOST_STORE = "the place of a store is in doubt, or outside its buffer"
 
 
 @dataclass
@@ -64,7 +65,7 @@ def checked_offsets(offset: Bounds, last: int, mask: Array) -> Array:
     """Where the threads of `mask` store."""
     low, high = (np.broadcast_to(end, mask.shape)[mask] for end in (offset.low, offset.high))
     if ((low != high) | (low < 0) | (low > last)).any():
-        raise UndecidedError("the place of a store is in doubt, or outside its buffer")
+        raise UndecidedError(_LOST_STORE)
     offsets: Array = low
     return offsets
 
@@ -81,16 +82,56 @@ def _encode(value: Bounds, dtype: NumPyType) -> tuple[Array, Array]:
     return converted(low, dtype), converted(high, dtype)
 
 
+class CollisionError(Exception):
+    """Two trips of a loop, which were run side by side, store to the same register."""
+
+
 class Registers:
-    """A thread's array whose indices are all constants. Its values are not rounded as they pass."""
+    """A thread's array, whose indices are the same in all threads. It does not round its values.
+
+    Where the trips of loops run side by side, offsets and values have an axis for each loop.
+    """
 
     def __init__(self, dtype: NumPyType, count: int) -> None:
-        self.values = [unknown(dtype)] * count
+        self.unset, self.count = unknown(dtype), count
+        self.values: dict[int, Bounds] = {}
 
     def load(self, offset: Bounds, dtype: NumPyType, mask: Mask) -> Bounds:
-        return self.values[int(offset.low[0]) // dtype.itemsize]
+        if not offset.is_exact:
+            return self.unset
+        places = (offset.low // dtype.itemsize).ravel().tolist()
+        values = [self.values.get(place, self.unset) for place in places]
+        if offset.low.ndim == 1:
+            return values[0]
+        shape = (*offset.low.shape[:-1], -1)
+        low = _stacked([value.low for value in values]).reshape(shape)
+        if all(value.is_exact for value in values):
+            return Bounds.exactly(low)
+        return Bounds(low, _stacked([value.high for value in values]).reshape(shape))
 
     def store(self, offset: Bounds, value: Bounds, dtype: NumPyType, mask: Mask) -> None:
-        place = int(offset.low[0]) // dtype.itemsize
+        if mask is not None and not mask.any():
+            return
+        (place,) = self._places(offset, dtype)
         plain = Bounds(value.low, value.high)  # A sum ends with its expression.
-        self.values[place] = plain if mask is None else choose(mask, plain, self.values[place])
+        old = self.values.get(place, self.unset)
+        self.values[place] = plain if mask is None else choose(mask, plain, old)
+
+    def store_each(self, offset: Bounds, value: Bounds, dtype: NumPyType, trips: int) -> None:
+        """The stores of so many trips. If it fails, it has changed nothing."""
+        if len(set(places := self._places(offset, dtype))) < trips:
+            raise CollisionError
+        shape = np.broadcast_shapes(offset.low.shape, value.low.shape, value.high.shape)
+        ends = [list(np.broadcast_to(end, shape).reshape(trips, -1)) for end in value.ends]
+        self.values.update(zip(places, map(Bounds, ends[0], ends[-1]), strict=True))
+
+    def _places(self, offset: Bounds, dtype: NumPyType) -> list[int]:
+        places: list[int] = (offset.low // dtype.itemsize).ravel().tolist()
+        if not offset.is_exact or min(places) < 0 or max(places) >= self.count:
+            raise UndecidedError(_LOST_STORE)
+        return places
+
+
+def _stacked(arrays: list[Array]) -> Array:
+    is_even = len(set(map(len, arrays))) == 1
+    return np.concatenate(arrays if is_even else np.broadcast_arrays(*arrays))

@@ -4,13 +4,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from tinygrad.dtype import AddrSpace, dtypes
-from tinygrad.uop import Ops
+from tinygrad.uop import GroupOp, Ops
 from tinygrad.uop.ops import UOp
 
 from asmgen.frontend.dataflow import ORDERED, VIEWS, root_of
 
+_ELEMENTWISE = {*GroupOp.ALU, Ops.CAST, Ops.AFTER, Ops.GROUP, Ops.INDEX, Ops.LOAD, Ops.STORE}
 
-@dataclass
+
+@dataclass(eq=False)
 class Region:
     opener: UOp  # A RANGE or an IF.
     body: "list[UOp | Region]"
@@ -36,14 +38,62 @@ def nest(uops: Iterable[UOp]) -> Body:
     return top
 
 
-def is_constant_access(pointer: UOp) -> bool:
-    """Whether an access is to a fixed place, as the type of its buffer."""
+def indexed_arrays(uops: Iterable[UOp]) -> set[UOp]:
+    """The arrays that threads may access at different places, or as another type."""
+    uniform: set[UOp] = set()
+    indexed = set()
+    for uop in uops:
+        is_variable = uop.op is Ops.PARAM and uop.addrspace is AddrSpace.ALU
+        is_arithmetic = uop.op in GroupOp.ALU or uop.op is Ops.CAST
+        # Threads go round a loop in step, so they share its counter.
+        is_source = is_variable or uop.op in (Ops.CONST, Ops.RANGE)
+        if is_source or (is_arithmetic and uniform.issuperset(uop.src)):
+            uniform.add(uop)
+        elif uop.op in (Ops.LOAD, Ops.STORE) and not _is_uniform_access(uop.src[0], uniform):
+            indexed.add(root_of(uop.src[0]))
+    return indexed
+
+
+def _is_uniform_access(pointer: UOp, uniform: set[UOp]) -> bool:
     dtype = pointer.dtype
     while pointer.op in VIEWS and pointer.dtype == dtype:
-        if pointer.op in (Ops.INDEX, Ops.SHRINK) and root_of(pointer.src[1]).op is not Ops.CONST:
+        if pointer.op in (Ops.INDEX, Ops.SHRINK) and pointer.src[1] not in uniform:
             return False
         pointer = pointer.src[0]
     return pointer.dtype == dtype
+
+
+def elementwise_trips(region: Region, indexed: set[UOp]) -> int | None:
+    """The trips of a nest of loops like `for i: for j: sums[f(i, j)] += a[i] * b[j]`, or None.
+
+    Such a nest touches only registers, and reads the array that it writes only where it writes it.
+    So its trips are independent, provided that no two of them have the same place.
+    """
+    trips, uops, nests = 1, list[UOp](), [region]
+    while nests:
+        loop, *others = nests
+        if others or loop.opener.op is not Ops.RANGE or loop.opener.dtype == dtypes.void:
+            return None
+        if (count := loop.opener.src[0]).vmin != count.vmax or count.vmax < 1:
+            return None
+        trips *= int(count.vmax)
+        uops += (item for item in loop.body if not isinstance(item, Region))
+        nests = [item for item in loop.body if isinstance(item, Region)]
+    stores = [uop for uop in uops if uop.op is Ops.STORE]
+    if len(stores) != 1 or stores[0] not in loop.body or not _ELEMENTWISE >= {x.op for x in uops}:
+        return None
+    target = stores[0].src[0]
+    for uop in uops:
+        array = root_of(uop)
+        is_register = array.op is Ops.BUFFER and array.addrspace is AddrSpace.REG
+        if uop.op is Ops.INDEX and (not is_register or array in indexed):
+            return None
+        if uop.op in (Ops.LOAD, Ops.STORE):
+            if len(uop.src) == 3 or uop.src[0] not in uops or uop.src[0].op is not Ops.INDEX:
+                return None
+            if root_of(uop.src[0]) is root_of(target) and uop.src[0] is not target:
+                return None
+    return trips
 
 
 def is_cooperative(uops: Iterable[UOp]) -> bool:
