@@ -37,13 +37,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("card", help="as for `asmgen profile --gpu`")
     parser.add_argument("names", nargs="*", help="default: the workloads that memory bounds")
+    parser.add_argument("--products", action="store_true", help="those that arithmetic bounds")
     options = parser.parse_args()
     if unknown := set(options.names) - ALL_WORKLOADS.keys():
         parser.error(f"{min(unknown)!r} is not one of {', '.join(ALL_WORKLOADS)}")
     toolchain.configure()
     rows = []
     print(f"{'Estimated µs':20}{'tinygrad':>10}{'asmgen':>10}{'speedup':>10}{'over light':>12}")
-    for name in options.names or [x for x in ALL_WORKLOADS if not x.startswith(PRODUCTS)]:
+    chosen = [name for name in ALL_WORKLOADS if name.startswith(PRODUCTS) == options.products]
+    for name in options.names or chosen:
         theirs, _ = estimate(ALL_WORKLOADS[name], options.card, "tinygrad")
         ours, light = estimate(ALL_WORKLOADS[name], options.card, "asmgen")
         rows.append((theirs / ours, ours / light))

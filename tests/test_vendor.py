@@ -66,6 +66,47 @@ def test_a_program_of_ours_is_inspected_and_given_to_the_vendor(chip, store):
     assert store in tools.inspect(compile_with_vendor(tools, program).binary).listing
 
 
+def tiled_product(chip, dtype, size=72):
+    with Context(DEV="NULL"):
+        a, b = (Tensor.empty(size, size, dtype=dtype) for _ in range(2))
+        (ast,) = llvm.kernels(a.int() @ b.int() if dtype == "int8" else a @ b)
+    return to_program(ast, our_renderer(chip))
+
+
+@pytest.mark.parametrize(
+    ("chip", "dtype", "multiply"),
+    [
+        ("sm_89", "half", "HMMA"),
+        ("gfx1201", "half", "v_wmma"),
+        *(
+            pytest.param(*case, marks=pytest.mark.slow)
+            for case in [
+                ("sm_89", "float", "FFMA"),
+                ("sm_89", "bfloat16", "HMMA"),
+                ("gfx1100", "float", "fma"),
+                ("gfx1100", "bfloat16", "v_wmma"),
+                ("gfx1100", "int8", "v_wmma"),
+            ]
+        ),
+    ],
+)
+def test_the_vendor_compiles_our_tiles(chip, dtype, multiply):
+    tools = tools_for(chip)
+    listing = tools.inspect(compile_with_vendor(tools, tiled_product(chip, dtype)).binary).listing
+    assert multiply in listing and re.search("LDS|ds_load", listing)
+
+
+def test_tiles_that_tinygrad_cannot_spell_are_refused_with_the_reason():
+    with pytest.raises(CompileError, match="as CUDA C: it uses tensor cores for int8"):
+        compile_with_vendor(tools_for("sm_89"), tiled_product("sm_89", "int8"))
+
+
+@pytest.mark.slow
+def test_tiles_beyond_static_shared_memory_are_refused_with_the_reason():
+    with pytest.raises(CompileError, match="bytes of shared memory, and may declare 49,152"):
+        compile_with_vendor(tools_for("sm_90"), tiled_product("sm_90", "half", 4096))
+
+
 def test_a_function_that_llvm_lacks_is_an_error_and_does_not_end_the_process():
     source = """define amdgpu_kernel void @k(ptr %p, double %x) {
         %y = call double @llvm.exp2.double(double %x)

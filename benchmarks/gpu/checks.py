@@ -7,6 +7,7 @@ import re
 import runpy
 import subprocess
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from tinygrad.helpers import DEV
 
 import asmgen
 from asmgen.tools.cli.checks import CHECKS, Check
+from benchmarks.gpu import tiles
 from benchmarks.gpu.worker import Figures, Options, Steps
 from tests import accuracy as functions
 from tests.decode_workloads import DECODE_WORKLOADS
@@ -63,7 +65,8 @@ def decode_workloads(options: Options) -> Steps:
 
 
 def small_workloads(options: Options) -> Steps:
-    return _workloads(WORKLOADS | DECODE_WORKLOADS, small=True)
+    yield from _workloads(WORKLOADS | DECODE_WORKLOADS, small=True)
+    yield from tiles.products(replace(options, small=True))
 
 
 def training(options: Options) -> Steps:
@@ -77,36 +80,57 @@ def training(options: Options) -> Steps:
     yield "train_convnet", train
 
 
-def _export(folder: Path) -> tuple[np.ndarray, np.ndarray]:
-    """Save a small model with a symbolic batch. The result is an input, and its right output."""
-    random = np.random.default_rng(0)
-    x, first, second = (random.normal(size=(n, 64)).astype(np.float32) / 4 for n in (5, 64, 64))
-    weights = Tensor(first), Tensor(second)
+def _save(function: Callable[[Tensor], Tensor], shape: tuple[int, int], folder: Path) -> None:
+    """Export a function of at most so many rows."""
     asmgen.export(
-        lambda x: ((x @ weights[0]).relu() @ weights[1]).softmax(),
-        asmgen.Input((Variable("rows", 1, 8), 64)),
+        function,
+        asmgen.Input((Variable("rows", 1, shape[0]), shape[1])),
         target=DEV.device.lower(),
         arch=Device.default.renderer.target.arch,
         name="net",
     ).save(folder)
+
+
+def _export_model(folder: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Save a small model. The result is an input, and its right output."""
+    random = np.random.default_rng(0)
+    x, first, second = (random.normal(size=(n, 64)).astype(np.float32) / 4 for n in (5, 64, 64))
+    weights = Tensor(first), Tensor(second)
+    _save(lambda x: ((x @ weights[0]).relu() @ weights[1]).softmax(), (8, 64), folder)
     powers = np.exp(np.maximum(x.astype(float) @ first, 0) @ second)
     return x, powers / powers.sum(-1, keepdims=True)
 
 
+def _export_tiles(folder: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The same for a product for which the host must ask for shared memory."""
+    x, array = tiles.whole_numbers(201, tiles.LARGE[1]), tiles.whole_numbers(*tiles.LARGE[1:])
+    weights = Tensor(array)
+    _save(lambda x: x @ weights, tiles.LARGE[:2], folder)
+    if tiles.DYNAMIC in tiles.expected_features():
+        texts = (path.read_text(encoding="utf-8") for path in folder.rglob("*.ptx"))
+        assert any(tiles.DYNAMIC in tiles.features(text) for text in texts), "its tiles are small"
+    return x, x @ array
+
+
+_EXPORTS = {"a model": _export_model, "large tiles": _export_tiles}
+Export = Callable[[Path], tuple[np.ndarray, np.ndarray]]
+
+
 def export_to_python(options: Options) -> Steps:
-    def load() -> None:
-        x, right = _export(folder := Path(options.scratch, "export-python"))
+    def load(export: Export, folder: Path) -> None:
+        x, right = export(folder)
         np.testing.assert_allclose(asmgen.load(folder)(x), right, rtol=1e-4)
 
-    yield "asmgen.load", load
+    for number, (name, export) in enumerate(_EXPORTS.items()):
+        yield f"asmgen.load, {name}", partial(load, export, Path(options.scratch, f"py{number}"))
 
 
 def export_to_c(options: Options) -> Steps:
-    def build_and_call() -> None:
-        x, right = _export(folder := Path(options.scratch, "export-c"))
+    def build_and_call(export: Export, folder: Path) -> None:
+        x, right = export(folder)
         subprocess.run(["make", "-s", "-C", folder / "host", "libnet.so"], check=True)
         host, model = ctypes.CDLL(str(folder / "host" / "libnet.so")), ctypes.c_void_p()
-        weights, result = bytes(folder / "weights.safetensors"), np.zeros_like(x)
+        weights, result = bytes(folder / "weights.safetensors"), np.zeros(right.shape, np.float32)
         status = host.net_init(ctypes.byref(model), weights, 0, None) or host.net_forward(
             model, ctypes.c_int64(len(x)), x.ctypes, result.ctypes, None
         )
@@ -114,7 +138,9 @@ def export_to_c(options: Options) -> Steps:
         assert status == 0, f"the host gave the status {status}"
         np.testing.assert_allclose(result, right, rtol=1e-4)
 
-    yield "C host", build_and_call
+    for number, (name, export) in enumerate(_EXPORTS.items()):
+        folder = Path(options.scratch, f"c{number}")
+        yield f"C host, {name}", partial(build_and_call, export, folder)
 
 
 def accuracy(options: Options) -> Steps:

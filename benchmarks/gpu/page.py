@@ -26,9 +26,9 @@ def markdown(report: Report) -> str:
     if timed := [job for job in jobs if job["stage"] == "times" and job["steps"]]:
         parts += ["## Times", "Microseconds: the median, with a cold L2.", _times(timed)]
     for job in jobs:
-        if job["stage"] in ("accuracy", "training") and (passed := _passed(job)):
+        if job["stage"] in ("accuracy", "tiles", "training") and (passed := _passed(job)):
             columns = [key for key in next(iter(passed.values())) if key != "result"]
-            rows = [(name, *map(step.get, columns)) for name, step in passed.items()]
+            rows = [(name, *(step.get(x, "") for x in columns)) for name, step in passed.items()]
             parts += [f"## Figures of {job['name']}", _table(["", *columns], rows)]
     return "\n\n".join(parts) + "\n"
 

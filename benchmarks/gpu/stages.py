@@ -27,7 +27,7 @@ class Job:
 
 # The stages of a round run side by side. Nothing else may use the GPU while times are taken.
 ROUNDS = (
-    ("selftest", "faults", "workloads", "training", "export"),
+    ("selftest", "faults", "workloads", "tiles", "training", "export"),
     ("times",),
     ("accuracy", "fuzz", "sanitizer"),
 )
@@ -50,6 +50,8 @@ def jobs(target: str, is_gpu: bool) -> list[Job]:
         *(Job("selftest", dev, dev, "checks.selftest", (), why) for dev, why in launchers.items()),
         Job("faults", "", ours, "checks.known_faults"),
         *(Job("workloads", name, ours, f"checks.{name}_workloads") for name in _SETS),
+        Job("tiles", "", ours, "tiles.products"),
+        *(Job("tiles", dev, dev, "tiles.launches", (), why) for dev, why in launchers.items()),
         *(Job("training", dev, dev, "checks.training", (), why) for dev, why in launchers.items()),
         Job("export", "Python", ours, "checks.export_to_python"),
         Job("export", "C", ours, "checks.export_to_c", (), _needs_program("make")),

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.gpu import pytorch
+from benchmarks.gpu import pytorch, tiles
 from benchmarks.gpu.stages import STAGES
 from benchmarks.gpu.timing import TIMED
+from benchmarks.gpu.worker import Options
 from tests.bridge.process import run
 from tests.stand_in.library import ROOT, stand_in_environment
 
@@ -51,6 +52,7 @@ def report_of(folder, *arguments):
 @pytest.mark.slow
 def test_every_stage_runs_from_a_bare_checkout(tmp_path):
     steps = ["int8", "loop", "softmax", "matvec_q4", "train", "load", "host", "sqrt", "seed"]
+    steps += ["large", "gemm_half"]
     result, report, jobs, page = report_of(tmp_path, *(f"--only={name}" for name in steps))
     assert result.returncode == 0, page
     assert {job["stage"] for job in jobs.values()} == set(STAGES)
@@ -62,7 +64,22 @@ def test_every_stage_runs_from_a_bare_checkout(tmp_path):
     ours, theirs = (jobs[f"times {x}"]["steps"]["softmax"] for x in ("asmgen", "DEV=CUDA"))
     assert (ours["launches"], theirs["launches"]) == (1, 3)
     assert f"| {ours['microseconds'] / theirs['microseconds']:.2f} |" in page
+    assert all("gemm_half" in jobs[f"times {x}"]["steps"] for x in ("asmgen", "DEV=CUDA"))
+    assert "| large | cp.async, dynamic shared memory, ldmatrix, mma |" in page
     assert 0.4 < jobs["accuracy"]["steps"]["sqrt float32"]["ulps"] <= 0.5
+
+
+@pytest.mark.slow
+def test_the_tiles_use_all_that_the_chip_has(each_chip):
+    options = Options(small=True, scratch="", only=[])
+    for _, step in (*tiles.products(options), *tiles.launches(options)):
+        step()
+
+
+def test_a_feature_that_never_ran_is_a_failure():
+    *_, (_, coverage) = tiles.launches(Options(small=True, scratch="", only=[]))
+    with pytest.raises(AssertionError, match="no right result came from"):
+        coverage()
 
 
 def test_a_process_past_its_limit_is_stopped_and_the_next_runs(tmp_path):

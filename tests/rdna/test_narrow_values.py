@@ -90,7 +90,7 @@ def test_a_half_is_widened_by_the_instruction_that_reads_it(make, reference):
     assert_same(program.run()[output], reference(LEFT.astype(np.float32), singles))
 
 
-@pytest.mark.usefixtures("no_compiled_kernels")
+@pytest.mark.usefixtures("no_compiled_kernels", "tinygrads_schedules")
 def test_scattered_halves_are_loaded_into_one_register():
     a, b = (np.resize(np.arange(-3, last), (32, 32)).astype(np.float16) for last in (2, 4))
     assert_same((Tensor(a).realize() @ Tensor(b).realize()).numpy(), a @ b)
@@ -98,7 +98,7 @@ def test_scattered_halves_are_loaded_into_one_register():
     assert "global_load_d16_hi_b16" in text and "v_perm" not in text
 
 
-@pytest.mark.usefixtures("no_compiled_kernels")
+@pytest.mark.usefixtures("no_compiled_kernels", "tinygrads_schedules")
 @pytest.mark.parametrize("is_in_rows", [True, False])
 def test_bytes_go_to_a_tensor_core_in_the_words_that_were_loaded(is_in_rows):
     a, b = np.random.default_rng(0).integers(-11, 12, (2, 32, 32), np.int8)

@@ -80,7 +80,7 @@ def elementwise_trips(region: Region, indexed: set[UOp]) -> int | None:
         uops += (item for item in loop.body if not isinstance(item, Region))
         nests = [item for item in loop.body if isinstance(item, Region)]
     stores = [uop for uop in uops if uop.op is Ops.STORE]
-    if len(stores) != 1 or stores[0] not in loop.body or not _ELEMENTWISE >= {x.op for x in uops}:
+    if len(stores) != 1 or stores[0] not in loop.body or {x.op for x in uops} - _ELEMENTWISE:
         return None
     target = stores[0].src[0]
     for uop in uops:

@@ -183,6 +183,15 @@ def tensor_cores() -> Comparisons:
     yield Comparison("half to half", _load(a).matmul(_load(b), dtype=dtypes.half), a @ b)
 
 
+def tiles() -> Comparisons:
+    """Several steps through shared memory, with ragged edges, and factors that lie both ways."""
+    a, b = _ramp(40, 200), _ramp(200, 56)
+    x, y = _load(a.astype(np.float16)), _load(b.astype(np.float16))
+    yield Comparison("halves", x.matmul(y, dtype=dtypes.float32), a @ b)
+    x, y = _load(a.astype(np.int8)), _load(b.T.astype(np.int8))
+    yield Comparison("bytes", x.int() @ y.int().T, a @ b)
+
+
 def gradients() -> Comparisons:
     a, b = _ramp(8, 16), _ramp(16, 4)
     weights = _load(b)
@@ -245,7 +254,8 @@ CHECKS: dict[str, Check] = {
         check.__name__: check
         for check in (
             *(bfloat16, casts, large_arguments, masked_accesses, convolution, reductions, matmul),
-            *(tensor_cores, gradients, symbolic_sizes, indices_past_32_bits, misaligned_views, jit),
+            *(tensor_cores, tiles, gradients, symbolic_sizes, indices_past_32_bits),
+            *(misaligned_views, jit),
         )
     },
 }

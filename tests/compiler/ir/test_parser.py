@@ -27,8 +27,8 @@ def text_through_the_parser(language, uops):
     selection = [each.name for each in passes].index("select instructions")
     assert {each.name for each in SHARED_PASSES} <= {each.name for each in passes[:selection]}
     for at, each in enumerate(passes):
-        if at <= selection:
-            text = str(kernel)
+        # A target's own instructions are not read back, and PTX's copies come before selection.
+        if at <= selection and "cp.async" not in (text := str(kernel)):
             kernel = parse(text, RDNA_OPS)
             assert str(kernel) == text
         each.run(kernel, language)
