@@ -211,6 +211,7 @@ def test_block_size_chosen_at_launch():
         assert_array_equal((Tensor(a).permute(2, 0, 1) + 1).numpy(), a.transpose(2, 0, 1) + 1)
 
 
+@pytest.mark.usefixtures("tinygrads_schedules")
 def test_every_tensor_core():
     a, b = (DATA[:1024].reshape(32, 32) % modulus - 1 for modulus in (3, 4))
     with Context(ALLOW_TF32=1):

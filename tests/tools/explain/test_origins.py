@@ -13,6 +13,8 @@ from tinygrad.dtype import AddrSpace
 from tinygrad.uop import Ops
 from tinygrad.uop.ops import KernelInfo, python_alu
 
+from asmgen.frontend.dataflow import root_of
+from asmgen.frontend.hints import Matrices
 from asmgen.frontend.source_lines import Line
 from asmgen.tools.capture import capture
 from asmgen.tools.explain.inputs import Inputs
@@ -44,6 +46,7 @@ def scattered(dtype):
 
 PROGRAMS = {
     "half matmul": matmul,
+    "tiles": matmul,
     "byte matmul": lambda: matmul(16, dtypes.int8),
     "transposed halves": transposed_halves,
     "padded": padded,
@@ -56,7 +59,14 @@ PROGRAMS = {
 }
 
 
-def indexed_bytes(access, threads):
+def start_of(array, uops):
+    """Shared arrays follow one another. A buffer's offsets count from its own start."""
+    shared = [each for each in uops if each.op is Ops.BUFFER and each.addrspace is AddrSpace.LOCAL]
+    earlier = shared[: shared.index(array)] if array in shared else []
+    return sum(each.max_numel() * each.dtype.itemsize for each in earlier)
+
+
+def indexed_bytes(access, threads, uops):
     """For each thread of the first block, the bytes that a UOp reaches in any trip of its loops."""
     place = access.src[0]
     ranges = [each for each in place.toposort() if each.op is Ops.RANGE]
@@ -74,6 +84,7 @@ def indexed_bytes(access, threads):
 
     size, count = place.dtype.itemsize, value(place.src[2]) if place.op is Ops.SHRINK else 1
     starts = (value(place.src[1]) * size + 0 * lanes).reshape(len(threads), -1)
+    starts += start_of(root_of(place), uops)
     return [{start + byte for start in row for byte in range(size * count)} for row in starts]
 
 
@@ -88,11 +99,13 @@ def linked_uops(report, node):
 def check(kernel):
     report = report_on(kernel, Line("", 0), Inputs(kernel, False), Steps(3000, 3000), False)
     trace, checked = report.trace, {}
-    reach = functools.cache(lambda uop: indexed_bytes(uop, trace["threads"]))
+    reach = functools.cache(lambda uop: indexed_bytes(uop, trace["threads"], kernel.uops))
     for row, _, _, transfers in trace["steps"]:
         if row in checked or not any(each[1] != "local" for each in transfers):
             continue
         line = report.assembly[row]
+        if "wait_group" in line.text:  # Copies land here, but their own lines name the UOps.
+            continue
         node, touched = report.stream[line.place].node, [set() for _ in trace["threads"]]
         is_store, where, *_ = transfers[0]
         for _, _, bits, offsets, *_ in transfers:
@@ -102,10 +115,18 @@ def check(kernel):
         space = AddrSpace.LOCAL if where == "shared" else AddrSpace.GLOBAL
         uops = (kernel.uops[each] for each in linked_uops(report, node))
         linked = [each for each in uops if each.op is op and each.src[0].addrspace is space]
-        assert kernel.uops[report.sources[node]] in linked, line.text
+        source = kernel.uops[report.sources[node]]
+        if "ldmatrix" in line.text:
+            assert isinstance(source.arg, Matrices)
+            linked = [each if each.op is op else each.src[0] for each in source.src[0].src]
+        else:
+            assert (source.src[1] if "cp.async" in line.text else source) in linked, line.text
+        reached = [reach(each) for each in linked]
+        if "ldmatrix" in line.text:  # A lane names a row that others get, so only the whole counts.
+            touched, reached = [set().union(*touched)], [[set().union(*each)] for each in reached]
         for lane, found in enumerate(touched):
-            assert found <= set().union(*(reach(each)[lane] for each in linked)), line.text
-            assert not found or all(found & reach(each)[lane] for each in linked), line.text
+            assert found <= set().union(*(each[lane] for each in reached)), line.text
+            assert not found or all(found & each[lane] for each in reached), line.text
         checked[row] = line.text
     for stage in report.stages:
         assert not [line.text for line in stage.lines if line.node in line.note.causes]
@@ -116,7 +137,9 @@ def check(kernel):
     ("name", "arch"),
     [*itertools.product(PROGRAMS, ["sm_89", "gfx1100"]), ("half matmul", "gfx1201")],
 )
-def test_an_access_is_linked_to_the_uops_that_index_its_bytes(name, arch):
+def test_an_access_is_linked_to_the_uops_that_index_its_bytes(name, arch, monkeypatch):
+    if "matmul" in name:
+        monkeypatch.setenv("ASMGEN_SCHEDULE", "tinygrad")
     checked = []
     capture(PROGRAMS[name], lambda kernel: checked.extend(check(kernel)), arch=arch)
     assert len(checked) >= 2
