@@ -152,8 +152,11 @@ def _run_round(processes: list[Process], report: Report, arguments: argparse.Nam
 def _run(arguments: argparse.Namespace, scratch: Path) -> bool:
     if (arguments.folder / "report.json").exists():
         raise AsmgenError(f"{arguments.folder} holds a report already; name another folder")
-    if nvcc := shutil.which("nvcc"):  # Its toolkit has the headers for DEV=CUDA and the C host.
-        os.environ.setdefault("CUDA_PATH", str(Path(nvcc).resolve().parents[1]))
+    # DEV=CUDA and the C host need headers. They are beside nvcc, unless that is a mere script.
+    if (nvcc := shutil.which("nvcc")) and (
+        (toolkit := Path(nvcc).resolve().parents[1]) / "include" / "cuda.h"
+    ).exists():
+        os.environ.setdefault("CUDA_PATH", str(toolkit))
     toolchain.configure()
     target, machine = _find_machine(arguments.commit)
     is_gpu = SETTINGS_VARIABLE not in os.environ

@@ -65,6 +65,7 @@ def test_every_stage_runs_from_a_bare_checkout(tmp_path):
     assert (ours["launches"], theirs["launches"]) == (1, 3)
     assert f"| {ours['microseconds'] / theirs['microseconds']:.2f} |" in page
     assert all("gemm_half" in jobs[f"times {x}"]["steps"] for x in ("asmgen", "DEV=CUDA"))
+    assert jobs["export C"]["steps"]["C host, large tiles"]["result"] == "passed"
     assert "| large | cp.async, dynamic shared memory, ldmatrix, mma |" in page
     assert 0.4 < jobs["accuracy"]["steps"]["sqrt float32"]["ulps"] <= 0.5
 
