@@ -14,6 +14,8 @@ os.environ.setdefault("DEV", "SIM+PTX::sm_89")
 os.environ.setdefault("ASMGEN_CHECK", "1")
 # The tests keep every core busy already, so tinygrad's compile workers would only add start-ups.
 os.environ.setdefault("PARALLEL", "0")
+# A compilation makes objects by the million, and Python looks for cycles after every 700.
+gc.set_threshold(50_000)
 
 # Compiled kernels go to a folder of this run, so that no test meets a stale one or leaves one in
 # the user's cache. Models stay where they were, and are downloaded once.
@@ -37,8 +39,7 @@ def pytest_unconfigure():
     _test_cache.cleanup()
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _small_heap():
+def pytest_runtest_setup():
     """Otherwise each collection of garbage looks through all that the earlier tests have cached."""
     gc.collect()
     gc.freeze()

@@ -6,9 +6,8 @@ from pathlib import Path
 
 from tinygrad.device import Compiler
 from tinygrad.helpers import CCACHE, Target
-from tinygrad.runtime.autogen import libc, nvjitlink
+from tinygrad.runtime.autogen import nvjitlink
 from tinygrad.runtime.support.compiler_cuda import cuda_disassemble
-from tinygrad.runtime.support.elf import elf_loader
 
 from asmgen import cache
 from asmgen.errors import CompileError, ConfigurationError, LimitError
@@ -108,6 +107,10 @@ def _with_dynamic_shared(cubin: bytes, text: str) -> bytes:
         return cubin
     if "%dynamic_smem_size" in without_comments(text):
         raise CompileError("DEV=NV:ASMGEN does not set %dynamic_smem_size; DEVICE=PTX does")
+    # These are slow to import, and only NV comes here.
+    from tinygrad.runtime.autogen import libc
+    from tinygrad.runtime.support.elf import elf_loader
+
     grown, sections = bytearray(cubin), elf_loader(cubin)[1]
     start = libc.Elf64_Ehdr.from_buffer_copy(cubin).e_shoff
     headers = (libc.Elf64_Shdr * len(sections)).from_buffer(grown, start)

@@ -12,7 +12,6 @@ from tests.stand_in.library import stand_in_environment
 
 EVERYWHERE = [
     "uses_our_renderer",
-    "training",
     "misaligned_views",
     "misaligned_views_under_jit",
     "an_input_that_becomes_misaligned",
@@ -42,14 +41,14 @@ ON_OUR_LAUNCHERS = [
 ]
 SCENARIOS = {
     "PYCUDA+PTX": ON_OUR_LAUNCHERS,
-    "CUDA+PTX": ON_OUR_LAUNCHERS,
+    "CUDA+PTX": ["training", *ON_OUR_LAUNCHERS],
     "CUDA:ASMGEN": [*EVERYWHERE, "several_devices", "plain_cuda_keeps_its_renderer"],
 }
 
 
 @functools.cache
-def run_scenarios(dev):
-    command = [sys.executable, "-m", "tests.ptx.runtime.scenarios", *SCENARIOS[dev]]
+def run_scenarios(dev, *names):
+    command = [sys.executable, "-m", "tests.ptx.runtime.scenarios", *(names or SCENARIOS[dev])]
     return run(*command, DEV=dev, **stand_in_environment())
 
 
@@ -59,7 +58,16 @@ def run_scenarios(dev):
 def test_scenario(dev, scenario):
     if dev.startswith("PYCUDA"):
         assert importlib.util.find_spec("pycuda"), "run: python scripts/install_pycuda.py"
-    result = run_scenarios(dev)
+    assert_passed(run_scenarios(dev), scenario)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dev", ["PYCUDA+PTX", "CUDA:ASMGEN"])
+def test_training_on_the_other_launchers(dev):
+    assert_passed(run_scenarios(dev, "training"), "training")
+
+
+def assert_passed(result, scenario):
     assert result.stdout, result.stderr
     if failure := json.loads(result.stdout.splitlines()[-1])[scenario]:
         pytest.fail(failure + result.stderr, pytrace=False)
