@@ -14,6 +14,7 @@ second launch, and is done only where it saves more than that costs.
 """
 
 import itertools
+from typing import cast
 
 from tinygrad.uop import Ops
 from tinygrad.uop.ops import AxisType, UOp, identity_element
@@ -43,7 +44,7 @@ def separate(step: Step, spare: int) -> tuple[Step, Step] | None:
     count = sum(uop.op is Ops.REDUCE for uop in step.kernel.toposort())
     if count < 2 or (chip := step.chip) is None or (nest := step.nest()) is None:
         return None
-    if not products(nest, chip):
+    if len(nest.reductions) < 2 or not products(nest, chip):
         return None
     first = nest.reductions[0]
     outputs = by_stride(nest.target, nest.outputs_of(first))
@@ -99,7 +100,8 @@ def _cut(nest: Nest, reduction: UOp, axes: Axes, wanted: int) -> tuple[UOp, Axes
     """
     ranges = (uop for uop in nest.store.toposort() if uop.op is Ops.RANGE)
     numbers = itertools.count(1 + max(uop.arg[0] for uop in ranges))
-    (*faster, long), whole = axes, {}
+    *faster, long = axes
+    whole: dict[UOp, UOp] = {}
     while faster and long.src[0].op is Ops.CONST and volume((*whole, long)) <= wanted:
         whole[long], long = UOp.range(extent(long), next(numbers)), faster.pop()
     grain = 1 if faster else WARP_SIZE  # Every part starts where a vector may.
@@ -127,7 +129,9 @@ def _cut(nest: Nest, reduction: UOp, axes: Axes, wanted: int) -> tuple[UOp, Axes
 
 
 def _new_buffer(nest: Nest, reduction: UOp, size: int, number: int) -> UOp:
-    return UOp.placeholder((size,), reduction.dtype, number, device=nest.target.src[0].arg.device)
+    return cast(
+        UOp, UOp.placeholder((size,), reduction.dtype, number, device=nest.target.src[0].arg.device)
+    )
 
 
 def _offset(axes: Axes) -> UOp:

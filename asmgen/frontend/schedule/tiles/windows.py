@@ -14,6 +14,8 @@ Guarantees: the same values, give or take the order of the sum. As in the convol
 padding is now zeros that are multiplied, so an infinite weight makes NaN of them.
 """
 
+from typing import cast
+
 from tinygrad.uop import Ops
 from tinygrad.uop.ops import UOp
 
@@ -39,7 +41,8 @@ def _as_product(outer: UOp) -> UOp | None:
     product = inner.src[0].src[0] if inner.src[0].op is Ops.CAST else inner.src[0]
     if product.op is not Ops.MUL or any(loads(each.src[1]) for each in loads(product)):
         return None
-    clauses, changes, taps, inside = list(guard.split_uop(Ops.AND)), {}, [], []
+    clauses, taps, inside = list(guard.split_uop(Ops.AND)), [], []
+    changes: dict[UOp, UOp] = {}
     for repeat in outer.src[1:]:
         if (found := _find_tap(repeat, clauses, outer.src[1:])) is None:
             return None
@@ -54,7 +57,7 @@ def _as_product(outer: UOp) -> UOp | None:
         if is_free and all(map(_is_in_bounds, loads(weight))):
             gradient = _remasked(gradient, clauses, changes, is_term)
             term = weight * is_term.where(gradient, gradient.const_like(0))
-            return term.cast(outer.dtype).reduce(*inner.src[1:], *taps, arg=Ops.ADD)
+            return cast(UOp, term.cast(outer.dtype).reduce(*inner.src[1:], *taps, arg=Ops.ADD))
     return None
 
 
@@ -75,7 +78,13 @@ def _find_tap(
         # Then each tap meets a pixel at most once.
         if not (0 <= pixel.vmin <= pixel.vmax < length and places.val <= length < period.val):
             continue
-        ends = {x: x.src[1].vmax for x in clauses if x.op is Ops.CMPLT and x.src[0] is position}
+        # tinygrad has moved any constant of the position to the other side of its bound.
+        bounds = (x for x in clauses if x.op is Ops.CMPLT and x.src[1].op is Ops.CONST)
+        ends = {
+            bound: bound.src[1].val + position.vmin - bound.src[0].vmin
+            for bound in bounds
+            if _variable_part(bound.src[0]) == _variable_part(position)
+        }
         end = int(min([extent(repeat) * length, *ends.values()]))
         tap = repeat.replace(src=(UOp.const(-(-end // period.val)),))
         place = folded(pixel - tap * (period.val % length))
@@ -85,9 +94,12 @@ def _find_tap(
         changes = {position // period: tap, remainder: place, position: now, repeat: now // length}
         if tap.vmax * period.val + places.val > end:
             return changes, tap, (place >= 0) & (now < end)
-        implied = (each for each in ends if each.src[1].op is Ops.CONST)
-        return changes | dict.fromkeys(implied, UOp.const(True)), tap, place >= 0
+        return changes | dict.fromkeys(ends, UOp.const(True)), tap, place >= 0
     return None
+
+
+def _variable_part(index: UOp) -> set[UOp]:
+    return {each for each in index.split_uop(Ops.ADD) if each.op is not Ops.CONST}
 
 
 def _remasked(value: UOp, clauses: list[UOp], changes: dict[UOp, UOp], mask: UOp) -> UOp:
@@ -99,7 +111,7 @@ def _remasked(value: UOp, clauses: list[UOp], changes: dict[UOp, UOp], mask: UOp
         is_valid = UOp.const(True).uprod(*kept).substitute(changes, walk=True) & mask
         place = index.get_idx().substitute(changes, walk=True)
         accesses[access] = buffer.index(folded(masked(place, is_valid)))
-    return value.substitute(changes | accesses, walk=True)
+    return cast(UOp, value.substitute(changes | accesses, walk=True))
 
 
 def _is_in_bounds(access: UOp) -> bool:
