@@ -5,6 +5,8 @@ of such steps is a *pattern*. These 8 lanes lie 4 across, 2 apart, and then 2 do
 
     across(4, 2) + down(2)  ==  ((0, 2), (0, 4), (1, 0))          0 . 1 . 2 . 3 .
                                                                   4 . 5 . 6 . 7 .
+
+A step of 0 means that the lanes which differ in that bit hold the same element.
 """
 
 from typing import NamedTuple

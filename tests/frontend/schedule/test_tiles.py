@@ -16,6 +16,7 @@ from asmgen.frontend.schedule import chip_for
 from asmgen.frontend.schedule.nest import read_nest, simplified
 from asmgen.frontend.schedule.tiles.planning import plan_tiles
 from asmgen.frontend.schedule.tiles.product import products
+from asmgen.frontend.schedule.tiles.windows import sum_over_taps
 from tests.frontend.schedule.test_choices import programs
 from tests.frontend.schedule.test_values import launched, whole_numbers
 from tests.fuzz.products import convolve
@@ -42,7 +43,7 @@ def text_of(result):
 
 def tiling_of(result):
     chip = chip_for(Device.default.renderer)
-    nest = read_nest(simplified(result.linear_with_vars()[0].src[0].src[0]))
+    nest = read_nest(sum_over_taps(simplified(result.linear_with_vars()[0].src[0].src[0])))
     return plan_tiles(*products(nest, chip), chip)
 
 
@@ -111,7 +112,7 @@ def test_a_product_of_bytes_wraps_unless_they_are_widened_first(each_target):
     ids=str,
 )
 def test_a_convolution_and_its_gradients(options):
-    x, w = whole_numbers(2, 20, 7, 8), whole_numbers(24, 20 // options.get("groups", 1), 3, 3)
+    x, w = whole_numbers(2, 20, 9, 10), whole_numbers(24, 20 // options.get("groups", 1), 3, 3)
     tensors = Tensor(x).realize(), Tensor(w).realize()
     y = tensors[0].conv2d(tensors[1], **options)
     gradient = whole_numbers(*y.shape)
@@ -119,6 +120,33 @@ def test_a_convolution_and_its_gradients(options):
     for result, expected in zip(results, convolve(x, w, gradient, **options), strict=True):
         np.testing.assert_array_equal(result.numpy(), expected)
     assert sum("bar.sync" in ProgramView(each).text for each in to_program_cache.values()) >= 3
+
+
+@pytest.mark.parametrize(
+    ("side", "options"), [(7, {"stride": 2, "padding": 1}), (3, {"padding": 1}), (5, {})]
+)
+def test_the_gradient_of_a_small_image_gets_tiles_too(side, options):
+    x = Tensor.empty(8, 64, side, side)
+    y = x.conv2d(Tensor.empty(64, 64, 3, 3), **options)
+    assert tiling_of(y.gradient(x, gradient=Tensor.empty(y.shape))[0].contiguous()) is not None
+
+
+def test_a_truncation_between_two_sums_stays():
+    a, b = pair(6, 4, 3)
+    x, inner = Tensor.empty(8), Tensor(a / 4).realize() @ Tensor(b).realize()
+    (gradient,) = x.unfold(0, 3, 1).gradient(x, gradient=inner.int().float())
+    expected = sum(np.pad(row, (at, 5 - at)) for at, row in enumerate(np.trunc(a / 4 @ b)))
+    np.testing.assert_array_equal(gradient.numpy(), expected)
+
+
+def test_factors_that_have_no_type_of_their_own():
+    a, b = pair(16, 32, 16)
+    signs = [(Tensor(each).realize() > 0).where(1.0, -1.0) for each in (a, b)]
+    expected = np.where(a > 0, 1, -1) @ np.where(b > 0, 1, -1)
+    np.testing.assert_array_equal((signs[0] @ signs[1]).numpy(), expected)
+    labels = np.arange(32, dtype=np.int32) * 7 % 10
+    hot = Tensor(labels).realize().one_hot(10)
+    np.testing.assert_array_equal((hot.T @ hot).numpy(), np.diag(np.bincount(labels)))
 
 
 def test_a_long_sum_with_few_results_is_split():

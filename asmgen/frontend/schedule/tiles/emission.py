@@ -137,7 +137,8 @@ class _Thread:
     def interleave_columns(self) -> None:
         """Where a lane's run of results cannot be stored as a vector, its neighbours take turns.
 
-        The lane still reads a run from the tile, whose columns are put in another order.
+        The lane still reads a run from the tile, whose columns are put in another order. With two
+        lanes and runs of four, the tile has the columns 0 2 4 6 1 3 5 7.
         """
         right, run = self.stagers[1], self.core.right.size
         if (width := right.span.grain) < run:
@@ -181,7 +182,7 @@ class _Thread:
         while (0, run) in self.elements and run < columns.grain:
             run *= 2
         others = tuple(step for step in self.elements if step not in across(run))
-        # From here on, going down means going through the array of sums.
+        # `locate` can also find a sum's number, if each bit's step down is its weight in that.
         numbers = {step: (1 << bit, 0) for bit, step in enumerate(self.elements)}
         with code.unrolled(self.tiling.sums // run) as vector, code.unrolled(run) as offset:
             row, column = locate((self.number, self.lanes), (vector, others))

@@ -32,6 +32,11 @@ _MOST_WARPS = 8
 _MOST_BYTES, _MOST_MULTIPLY_ADDS = 128, 1024
 # A multiprocessor starts so many warps' instructions a cycle.
 _ISSUE_SLOTS = 4
+# Rough counts of instructions: a step's barrier and addresses, finishing and storing a result, and
+# taking one index apart into its axes.
+_STEP, _FINISH, _DIGITS = 16, 4, 5
+# Arithmetic, traffic and waits overlap. Their times are added as powers: 1 would mean no overlap.
+_OVERLAP = 1.5
 # In cycles.
 _MEMORY_LATENCY, _LAUNCH = 500, 4000
 
@@ -148,14 +153,16 @@ def cycles(tiling: Tiling, chip: ChipFacts, parts: int = 1) -> float:
     # What one warp does in one step.
     rounds, multiply_adds = tiling.depth // core.depth, tiling.sums * tiling.depth
     read = rounds * _fragment_bytes(tiling) // UNIT_BYTES
-    instructions = 16 + read + sum(map(_instructions, tiling.tiles))
+    instructions = _STEP + read + sum(map(_instructions, tiling.tiles))
     instructions += rounds * math.prod(tiling.fragments) if core.factors else multiply_adds
     brought = sum(tile.share * tile.itemsize for tile in tiling.tiles) * WARP_SIZE
-    # Lanes that read the same bytes share a cycle.
+    # A warp's 16 bytes a lane are four lines, or two where lanes read the same bytes.
     banks = read * (4 if core.factors else 2) + sum(_lines(tile, chip) for tile in tiling.tiles)
 
-    finish = 4 * tiling.sums
-    issue = max(steps * instructions + finish, steps * multiply_adds * 128 / core.rate)
+    finish = _FINISH * tiling.sums
+    issue = max(
+        steps * instructions + finish, steps * multiply_adds * _ISSUE_SLOTS * WARP_SIZE / core.rate
+    )
     arithmetic = turns * warps * issue / min(_ISSUE_SLOTS, resident * warps)
     fetched = max(
         blocks * warps * steps * brought / chip.cache_rate, tiling.product.bytes / chip.memory_rate
@@ -163,8 +170,7 @@ def cycles(tiling: Tiling, chip: ChipFacts, parts: int = 1) -> float:
     memory = max(turns * warps * steps * banks, fetched / chip.multiprocessors)
     step = max(instructions, _MEMORY_LATENCY / max(tiling.stages - 1, 1))
     waiting = -(-turns // resident) * (steps * step + finish + _MEMORY_LATENCY)
-    # The three overlap, but not in full.
-    return math.pow(sum(each**1.5 for each in (arithmetic, memory, waiting)), 1 / 1.5)
+    return math.pow(sum(each**_OVERLAP for each in (arithmetic, memory, waiting)), 1 / _OVERLAP)
 
 
 def _lines(tile: Tile, chip: ChipFacts) -> float:
@@ -176,6 +182,6 @@ def _lines(tile: Tile, chip: ChipFacts) -> float:
 
 def _instructions(tile: Tile) -> int:
     """What it takes a thread to bring its share of a tile."""
-    loads = tile.share // tile.vector * (1 + 5 * _has_digits(tile))
+    loads = tile.share // tile.vector * (1 + _DIGITS * _has_digits(tile))
     stores = 0 if tile.is_copied else tile.share // tile.patch[1]
     return loads + stores + tile.share * tile.factor.work

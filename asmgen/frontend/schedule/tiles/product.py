@@ -125,7 +125,9 @@ def _read_product(nest: Nest, reduction: UOp, chip: ChipFacts) -> Product | None
     if reduction.arg[0] is not Ops.ADD or term.op is not Ops.MUL or not is_plain:
         return None
 
-    values, outputs = list(term.src), by_stride(nest.target, nest.outputs)
+    # Like a Python number, a factor may have no width of its own yet.
+    dtype = reduction.dtype if term.dtype in dtypes.weaks else term.dtype
+    values, outputs = [each.cast(dtype) for each in term.src], by_stride(nest.target, nest.outputs)
     own = [axis for axis in outputs if sum(axis in value.ranges for value in values) == 1]
     # Outside its guard a term is 0 even if a factor is NaN, so both factors must become 0.
     if not own or any(axis in guard.ranges for guard in guards for axis in own):
@@ -149,19 +151,20 @@ def _read_product(nest: Nest, reduction: UOp, chip: ChipFacts) -> Product | None
     )
     left, right = min(choices, key=lambda factors: sum(min(each.sectors) for each in factors))
     batch = tuple(axis for axis in outputs if axis not in own)
-    wrapped = _widened(term.dtype) if dtypes.is_float(term.dtype) else term.dtype
+    wrapped = _widened(dtype) if dtypes.is_float(dtype) else dtype
     return Product(reduction, left, right, batch, core, wrapped)
 
 
 def _in_tiles(values: list[UOp], sums: DType, chip: ChipFacts) -> tuple[Core | None, list[UOp]]:
     """The core that multiplies the factors, and those in the type that it takes."""
-    narrow = [_as_bytes(value) for value in values] if values[0].dtype == dtypes.int32 else []
-    # A product of two int8 would wrap, which the cores' does not.
-    exact = [x for x in narrow if x is not None] or [x for x in values if dtypes.is_float(x.dtype)]
-    if len(exact) == 2 and _widened(sums) in (dtypes.float32, dtypes.int32):
+    # The product of two int8 would wrap, and the cores' does not. So those must have been widened.
+    factors = values if dtypes.is_float(sums) else []
+    if values[0].dtype == dtypes.int32:
+        factors = [each for each in map(_as_bytes, values) if each is not None]
+    if len(factors) == 2 and _widened(sums) in (dtypes.float32, dtypes.int32):
         for core in chip.cores:
-            if core.factors == element_of(exact[0].dtype).name:
-                return core, exact
+            if core.factors == element_of(factors[0].dtype).name:
+                return core, factors
     return None, [value.cast(_widened(value.dtype)) for value in values]
 
 

@@ -146,9 +146,11 @@ class Stager:
                 (row, along(1 - tile.direction, height)),
                 (within, along(tile.direction, run)),
             )
+            # A vector runs as the factor lies in memory. The other side of a patch is plain steps.
             other, vector = (runs, rows) if tile.is_turned else (rows, runs)
             starts = [(self.thread, tile.patches[:bits]), (patch, tile.patches[bits:]), other]
             place = self._place(step, *locate(*starts, vector))
+            # Where that vector starts in the factor, whose outputs may be in another order.
             output, term = locate(*((number, self._ordered(steps)) for number, steps in starts))
             offsets = [(UOp.const(0), 1), (UOp.const(0), 1)]
             offsets[self.factor.direction] = vector[0], tile.vector

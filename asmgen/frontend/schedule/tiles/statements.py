@@ -44,8 +44,9 @@ class Statements:
 
     def do(self, *stores: UOp) -> None:
         """Each store must use an array, which puts it after the latest barrier."""
-        since = () if self.done == self._synchronized else self.done
-        self.done = (UOp.group(*since, *stores),)
+        # tinygrad allows no barrier in a GROUP.
+        earlier = () if self.done == self._synchronized else self.done
+        self.done = (UOp.group(*earlier, *stores),)
 
     def barrier(self, lag: Lag | None = None) -> None:
         self.done = self._synchronized = (UOp(Ops.BARRIER, src=self.done, arg=lag),)

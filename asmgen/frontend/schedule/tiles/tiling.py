@@ -25,7 +25,13 @@ class Tile:
     """A factor's tile in shared memory, and how the block's threads fill it.
 
     The tile is stored in *rows*, which run in the direction that the core reads. If the factor lies
-    the other way in memory, it is *turned* on its way in.
+    the other way in memory, it is *turned* on its way in. Each thread brings small *patches*, here
+    marked with its number, each of which it loads as vectors:
+
+        as it lies    0 0 0 0 1 1 1 1        turned    0 2 4 6        memory runs down
+                      2 2 2 2 3 3 3 3                  0 2 4 6
+                                                       1 3 5 7
+                                                       1 3 5 7
     """
 
     factor: Factor
