@@ -38,7 +38,7 @@ def main() -> None:
     parser.add_argument("card", help="as for `asmgen profile --gpu`")
     parser.add_argument("names", nargs="*", help="default: the workloads that memory bounds")
     parser.add_argument("--products", action="store_true", help="those that arithmetic bounds")
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     if unknown := set(options.names) - ALL_WORKLOADS.keys():
         parser.error(f"{min(unknown)!r} is not one of {', '.join(ALL_WORKLOADS)}")
     toolchain.configure()

@@ -75,6 +75,8 @@ def test_a_value_equals_its_own_extremes(name, each_target):
 def test_sums_of_products_are_fused(length, no_compiled_kernels):
     with Context(DEV="SIM+PTX"):
         (Tensor.empty(64, length) @ Tensor.empty(length, 64)).realize()
-        (text,) = compiled_sources()
+        # A long sum is split, and a second kernel adds up the parts.
+        text, *adders = compiled_sources()
     assert "fma.rn.f32" in text
     assert not re.search(r"add\.rn\.f32", text)
+    assert not re.search(r"(mul|fma)\.rn", "".join(adders))

@@ -49,10 +49,13 @@ def test_bfloats_become_singles_where_they_lie():
 @pytest.mark.usefixtures("no_compiled_kernels")
 @pytest.mark.parametrize("dtype", [dtypes.bfloat16, dtypes.fp8e4m3], ids=str)
 @pytest.mark.parametrize("is_in_rows", [True, False])
-def test_a_tensor_core_takes_the_words_that_were_loaded(dtype, is_in_rows):
+@pytest.mark.parametrize("schedule", ["asmgen", "tinygrad"])
+def test_a_tensor_core_takes_the_words_that_were_loaded(dtype, is_in_rows, schedule, monkeypatch):
+    monkeypatch.setenv("ASMGEN_SCHEDULE", schedule)
     a, b = np.random.default_rng(0).integers(-8, 9, (2, 32, 32)).astype(np.float32)
     left, right = (Tensor(x).cast(dtype).realize() for x in (a, b.T.copy() if is_in_rows else b))
     product = left.matmul(right.T if is_in_rows else right, dtype=dtypes.float32)
     assert_same(product.numpy(), a @ b)
     (text,) = (each for each in compiled_sources() if "mma.sync" in each)
-    assert ("prmt" not in text) == is_in_rows
+    is_turned_by_ldmatrix = schedule == "asmgen" and dtype.itemsize == 2
+    assert ("prmt" not in text) == (is_in_rows or is_turned_by_ldmatrix)
