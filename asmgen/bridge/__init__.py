@@ -14,6 +14,7 @@ launch_hooks    the list of those who see each launch
 guard           hands a kernel a copy of a view that is misaligned, or that overlaps its output
 hazards         lets an update in place read its tensor as it was before
 jit             makes TinyJit follow arguments that are views
+kernels         `asmgen.kernel`, with `kernel_calls` for its launches and `references` for `compare`
 caches          keeps tinygrad's caches true to our settings
 warm            keeps schedules and compiled programs on disk, for the next run
 programs        names kernels, and puts edited ones in their place

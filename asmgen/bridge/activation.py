@@ -218,6 +218,20 @@ def _call_jit(original: Callable[..., Any], jit: Any, /, *arguments: Any, **name
         return original(jit, *arguments, **named)
 
 
+def _replay_jit(
+    original: Callable[..., Any], linear: UOp, var_vals: dict[str, int], *rest: Any, **named: Any
+) -> Any:
+    if _has_own_kernels():
+        from asmgen.bridge.kernel_calls import numbers_in
+
+        var_vals = var_vals | numbers_in(linear)
+    return original(linear, var_vals, *rest, **named)
+
+
+def _has_own_kernels() -> bool:
+    return "asmgen.frontend.handwritten.carrier" in sys.modules
+
+
 def _update_tensors(
     original: Callable[..., None], changes: Any, /, *rest: Any, **named: Any
 ) -> None:
@@ -225,6 +239,10 @@ def _update_tensors(
         from asmgen.bridge.hazards import reach_every_view
 
         changes = reach_every_view(changes)
+    elif named.get("name") == "buffers" and _has_own_kernels():
+        from asmgen.bridge.kernel_calls import settle_every_result
+
+        changes = settle_every_result(changes)
     original(changes, *rest, **named)
 
 
@@ -257,6 +275,7 @@ _WRAPPERS: dict[patches.Patch, Callable[..., Any]] = {
     patches.REGROUP_LAUNCHES: _regroup_launches,
     patches.SCHEDULE_KERNEL: _schedule_kernel,
     patches.CALL_JIT: _call_jit,
+    patches.REPLAY_JIT: _replay_jit,
     patches.UPDATE_TENSORS: _update_tensors,
     patches.CALL_FUNCTION: _call_function,
     patches.DESCRIBE_PROGRAM: _describe_program,

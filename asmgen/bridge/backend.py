@@ -129,6 +129,13 @@ class Backend(ABC):
         """The kernels of a text. One in another target's language has none."""
         return ()
 
+    def with_parameters_in_order(self, assembly: str, kernel: str, order: Sequence[int]) -> str:
+        """The text with the parameters of `kernel` in this order, and each line where it was."""
+        raise CompileError(
+            f"{self.name} code reads its arguments from fixed offsets, and a launch puts the "
+            "tensors first. Move the numbers after them, in the text or in its source"
+        )
+
     def with_shared_bytes(self, assembly: str, size: int) -> str:
         """The text for launches with `size` bytes of shared memory that it does not declare."""
         raise CompileError(f"{self.name} text states all of its shared memory itself")

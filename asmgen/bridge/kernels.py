@@ -3,7 +3,7 @@
 import inspect
 import numbers
 import os
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +64,7 @@ def kernel(
 
 
 class KernelFunction:
-    """What `asmgen.kernel` gives. The kernel is made once for each set of shapes and types."""
+    """What `asmgen.kernel` gives."""
 
     def __init__(
         self,
@@ -75,7 +75,6 @@ class KernelFunction:
     ) -> None:
         self._code, self._reference = code, reference
         self._sizes = {"grid": grid, "block": block}
-        self._made: dict[Hashable, Handwritten] = {}
 
     def __call__(self, *arguments: Any, grad_fxn: Callable[..., Any] | None = None) -> list[Tensor]:
         tensors = [each for each in arguments if isinstance(each, Tensor)]
@@ -86,24 +85,15 @@ class KernelFunction:
             TensorType(x.max_shape, strong_dtype(x.dtype)) if isinstance(x, Tensor) else x
             for x in arguments
         )
-        # Equal numbers may differ in type, or in the sign of a zero.
-        key = (target, grid, block, passed, repr(passed))
         try:
-            made = self._made.get(key)
-        except TypeError as error:
-            raise mistake(f"an argument must be a Tensor or a constant ({error})") from None
-        if made is None:
-            try:
-                backend.limits.check("the kernel", grid, block)
-            except LimitError as error:
-                raise LimitError(f"{self._code.line}: {error}") from None
-            made = self._made[key] = self._code.make(backend, target, passed, grid, block)
-
-        scalars = self._code.scalars(passed)
+            backend.limits.check("the kernel", grid, block)
+        except LimitError as error:
+            raise LimitError(f"{self._code.line}: {error}") from None
+        made = self._code.make(backend, target, passed, grid, block)
+        scalars = [_bound(at, *each) for at, each in enumerate(made.numbers)]
         buffers = [UOp.placeholder(x.shape, x.dtype, at).base for at, x in enumerate(made.tensors)]
         program = program_of(made, buffers, [x.src[0].replace(op=Ops.PARAM) for x in scalars])
-        if self._reference is not None:
-            remember(Reference(made, self._reference, passed))
+        remember(made, Reference(made, self._reference, passed) if self._reference else None)
         tensors = [_in_buffer(x, device, at in made.writes) for at, x in enumerate(tensors)]
         call = program.call(*(tensor.uop for tensor in tensors), *scalars, grad_fxn=grad_fxn)
         return [Tensor(tensor.uop.after(call)) for tensor in tensors]
@@ -121,7 +111,7 @@ class KernelFunction:
 
 
 class _Function:
-    """A kernel that a Python function builds."""
+    """A kernel that a Python function builds: at each call, since it may read anything."""
 
     def __init__(self, function: Callable[..., object], name: str | None) -> None:
         self.line, self._function = current_line(), function
@@ -149,10 +139,6 @@ class _Function:
         launch = (grid, block, _tensors(passed), reads, writes)
         return Handwritten(self._name, str(built), *launch, self.line, sources)
 
-    def scalars(self, passed: Sequence[Any]) -> list[UOp]:
-        """Its other arguments are constants of the build."""
-        return []
-
 
 class _Text:
     """A kernel that is given as assembly."""
@@ -165,6 +151,7 @@ class _Text:
         shared_bytes: int,
     ) -> None:
         self.line, self._name, self._outputs = current_line(), name, outputs
+        self._checked: set[tuple[Target, str]] = set()
         if isinstance(source, str):
             self._title, data = f"{self.line}: the kernel's text", source.encode(errors="replace")
         elif not isinstance(source, os.PathLike):
@@ -209,41 +196,57 @@ class _Text:
         writes = everything if self._outputs is None else self._outputs
         if not (isinstance(writes, Sequence) and writes and set(writes) <= set(everything)):
             raise self.line.error(f"`outputs` must list some of the positions {list(everything)}")
+        values, text = self._numbers(passed), self._text
+        # Every launcher passes the addresses first.
+        order = sorted(range(len(passed)), key=lambda at: not isinstance(passed[at], TensorType))
         with working_on(self._title):
             self._entry.check_block(block, "the argument `block`")
-            binary = assemble(backend, target, self._text)
-            if target.interface == SIMULATOR_INTERFACE:  # Later, an error could name no place.
-                backend.load_simulated(binary, self._entry.name)
-        check_rules(self._title, backend.broken_rules(binary))
+            if order != sorted(order):
+                text = backend.with_parameters_in_order(text, self._entry.name, order)
+        if (target, text) not in self._checked:
+            self._check(target, text)
+            self._checked.add((target, text))
         launch = (grid, block, tensors, everything, tuple(sorted(set(writes))))
-        return Handwritten(self._entry.name, self._text, *launch, self.line)
+        return Handwritten(self._entry.name, text, *launch, self.line, numbers=values)
 
-    def scalars(self, passed: Sequence[Any]) -> list[UOp]:
-        """The numbers after the tensors. A GPU would take anything, so all are checked."""
-        name, count = self._entry.name, len(_tensors(passed))
-        parameters = self._entry.parameters
+    def _check(self, target: Target, text: str) -> None:
+        with working_on(self._title):
+            binary = assemble(self._backend, target, text)
+            if target.interface == SIMULATOR_INTERFACE:  # Later, an error could name no place.
+                self._backend.load_simulated(binary, self._entry.name)
+        check_rules(self._title, self._backend.broken_rules(binary))
+
+    def _numbers(self, passed: Sequence[Any]) -> tuple[tuple[int, int], ...]:
+        """The size and the bits of each. A GPU would take anything, so all is checked."""
+        name, parameters = self._entry.name, self._entry.parameters
         if parameters is None:
-            parameters = tuple(EntryParameter(8 if at < count else 4) for at in range(len(passed)))
-        if not all(isinstance(each, numbers.Real) for each in passed[count:]):
-            raise mistake(f"{name} is given as text, and so takes tensors, and then only numbers")
+            parameters = tuple(
+                EntryParameter(8 if isinstance(x, TensorType) else 4) for x in passed
+            )
+        if not all(isinstance(each, TensorType | numbers.Real) for each in passed):
+            raise mistake(f"{name} is given as text, and so takes only numbers and tensors")
         if len(parameters) != len(passed):
             raise mistake(
                 f"{name} has {len(parameters)} parameters, and is given {len(passed)} arguments"
             )
-        bound = []
+        found = []
         for at, (given, parameter) in enumerate(zip(passed, parameters, strict=True)):
-            if at < count and parameter.size == 8 and not parameter.is_float:
+            is_tensor = isinstance(given, TensorType)
+            if is_tensor and parameter.size == 8 and not parameter.is_float:
                 continue
-            if at < count or (bits := _bits(given, parameter)) is None:
-                what = "a tensor's address" if at < count else given
+            if is_tensor or (bits := _bits(given, parameter)) is None:
+                what = "a tensor's address" if is_tensor else given
                 raise mistake(
                     f"parameter {at} of {name}, of {parameter.size} bytes, cannot hold {what}"
                 )
-            # tinygrad passes an integer as a bound variable, which has one value for each name.
-            title = f"argument{at}_{parameter.size}_{bits}".replace("-", "m")
-            variable = UOp.variable(title, min(bits, 0), max(bits, 1), _INTEGERS[parameter.size])
-            bound.append(variable.bind(bits))
-        return bound
+            found.append((parameter.size, bits))
+        return tuple(found)
+
+
+def _bound(position: int, size: int, bits: int) -> UOp:
+    """tinygrad passes an integer as a bound variable, which has one value for each name."""
+    name = f"argument{position}_{size}_{bits}".replace("-", "m")
+    return UOp.variable(name, min(bits, 0), max(bits, 1), _INTEGERS[size]).bind(bits)
 
 
 def _bits(number: Any, parameter: EntryParameter) -> int | None:

@@ -112,8 +112,10 @@ SCHEDULE_KERNEL = Patch("tinygrad.codegen:apply_opts", When.START_UP,
     "to choose which thread does what")
 CALL_JIT = Patch("tinygrad.engine.jit:_TinyJit.__call__", When.START_UP,
     "to make TinyJit follow arguments that are views")
+REPLAY_JIT = Patch("tinygrad.engine.jit:run_linear", When.START_UP,
+    "to pass a kernel that is given as text its numbers")
 UPDATE_TENSORS = Patch("tinygrad.tensor:_apply_map_to_tensors", When.START_UP,
-    "to keep a write through a reshaped view from being lost")
+    "to keep a write through a reshaped view from being lost, and a kernel from running twice")
 CALL_FUNCTION = Patch("tinygrad.tensor:Tensor.call", When.START_UP,
     "to let an embedding's gradient use atomics on our devices")
 DESCRIBE_PROGRAM = Patch("tinygrad.uop.ops:ProgramInfo.from_sink", When.START_UP,

@@ -66,12 +66,12 @@ def _tensor(type_: TensorType, device: str, data: Array) -> Tensor:
 
 
 # By the UOp of the kernel's `Handwritten`. A function cannot travel in that, as it is pickled.
-_references = weakref.WeakKeyDictionary[UOp, Reference]()
+_references = weakref.WeakKeyDictionary[UOp, Reference | None]()
 
 
-def remember(reference: Reference) -> None:
+def remember(kernel: Handwritten, reference: Reference | None) -> None:
     """It is kept for as long as its kernel's UOps are."""
-    _references[UOp(Ops.CUSTOM, arg=reference.kernel)] = reference
+    _references[UOp(Ops.CUSTOM, arg=kernel)] = reference
 
 
 def reference_of(uops: Sequence[UOp]) -> Reference | None:

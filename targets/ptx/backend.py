@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from tinygrad.device import Compiled
@@ -57,6 +58,11 @@ class PTXBackend(Backend):
         from asmgen_targets.ptx.entries import read_entries
 
         return read_entries(assembly)
+
+    def with_parameters_in_order(self, assembly: str, kernel: str, order: Sequence[int]) -> str:
+        from asmgen_targets.ptx.entries import with_parameters_in_order
+
+        return with_parameters_in_order(assembly, kernel, order)
 
     def with_shared_bytes(self, assembly: str, size: int) -> str:
         return f"{assembly}{listing.dynamic_shared_line(size)}\n"

@@ -1,6 +1,7 @@
 """What a PTX text says of its kernels' launches, read without parsing their bodies."""
 
 import re
+from collections.abc import Sequence
 
 from asmgen.bridge.backend import Entry, EntryParameter
 
@@ -23,3 +24,15 @@ def read_entries(text: str) -> list[Entry]:
             Entry(name, parameters, Entry.block_of(block[1]) if block else None, ".reqntid")
         )
     return entries
+
+
+def with_parameters_in_order(text: str, kernel: str, order: Sequence[int]) -> str:
+    """The code reads a parameter by its name, so only the declarations move."""
+    bare = _COMMENT.sub(lambda comment: re.sub(".", " ", comment[0]), text)
+    start, end = [entry for entry in _ENTRY.finditer(bare) if entry[1] == kernel][-1].span(2)
+    declarations = bare[start:end].split(",")
+    moved = (
+        "\n" * place.count("\n") + "    " + " ".join(declarations[at].split())
+        for place, at in zip(declarations, order, strict=True)
+    )
+    return text[:start] + ",".join(moved) + text[end:]

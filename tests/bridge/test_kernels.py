@@ -218,6 +218,52 @@ def test_ptx_is_given_its_dynamic_shared_memory():
         asmgen.kernel(text, shared_bytes=60000, **options)(Tensor([0] * 4), 7, 0)[0].realize()
 
 
+def test_numbers_may_come_before_tensors_and_hold_under_tinyjit():
+    parameters = ".param .u32 n, // a, b)\n.param .u64 out,\n.param .u64 m\n"
+    text = FILL.replace(".param .u64 out, .param .u32 n, .param .u64 m", parameters)
+    fill = asmgen.kernel(text, grid=1, block=1, name="fill")
+    jitted = TinyJit(lambda x: fill(9, fill(7, x + 1, -2)[0] * 2, 0)[0])
+    for n in range(4):
+        assert jitted(Tensor([n] * 4).realize()).tolist() == [9, 2 * n + 2, 0, 0]
+    with pytest.raises(CompileError, match="line 13"):
+        broken = text.replace("[m]", "[k]")
+        asmgen.kernel(broken, grid=1, block=1, name="fill")(7, Tensor.empty(4), 0)
+
+
+def test_compare_gives_the_reference_the_numbers_of_each_call(tmp_path):
+    fill = asmgen.kernel(
+        FILL, grid=1, block=1, name="fill", reference=lambda out, n, m: Tensor([n, 0, m, 0])
+    )
+    result = asmgen.compare(
+        lambda: [fill(Tensor([0] * 4), n, 1)[0] for n in (3, 4)],
+        figures=False,
+        reproducers=tmp_path,
+    )
+    assert result.match and result.kernels[0].launches == 2, result
+
+
+@pytest.mark.parametrize("reference", [lambda out: out, pytest.param(None, marks=pytest.mark.slow)])
+def test_compare_stops_an_endless_loop(reference, monkeypatch, tmp_path):
+    def wait(thread, out):
+        for _ in thread.while_(lambda: out[0] == 0):
+            out[1] = 1
+
+    monkeypatch.setattr("asmgen.tools.compare.trial._LEAST_OWN_SECONDS", 1)
+    kernel = asmgen.kernel(wait, grid=1, block=1, reference=reference)
+    assert "endless" in compared(kernel, np.zeros(2, "i"), reproducers=tmp_path).mismatch
+
+
+def test_a_kernel_runs_once_though_its_results_are_read_one_by_one():
+    def count(thread, a, b, x):
+        a[0] += x[0]
+        b[0] += 2 * x[0]
+
+    kernel = asmgen.kernel(count, grid=1, block=1)
+    a, b, x = kernel(Tensor([[10]]).realize(), Tensor([20]), Tensor([0, 1])[1:] + 1)
+    later = b + 100
+    assert [each.item() for each in (a, later, b, x, a)] == [12, 124, 24, 2, 12]
+
+
 def test_integer_parameters_are_exported(tmp_path):
     fill = asmgen.kernel(FILL, grid=1, block=1, name="fill")
     module = asmgen.export(lambda x: fill(x + 1, 7, -2)[0], np.zeros(4, "i"))

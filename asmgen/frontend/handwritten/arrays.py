@@ -68,8 +68,10 @@ class Array:
         """Write `value` if the element has the bits of `expected`. Give what it held."""
         return self._atomically(ops.COMPARE_EXCHANGE, index, [expected, value], where)
 
-    def __iter__(self) -> NoReturn:
+    def _refuse(self, *others: object) -> NoReturn:
         raise mistake("a kernel reaches the elements by their indices, as in `x[i]`")
+
+    __iter__ = __eq__ = __ne__ = _refuse
 
     def __repr__(self) -> str:
         return f"<{self._buffer}: {self.dtype} {self.shape}>"

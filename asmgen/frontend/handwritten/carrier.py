@@ -45,6 +45,8 @@ class Handwritten(NamedTuple):
     line: SourceLine
     # The line behind each instruction of the IR. Assembly has none.
     sources: tuple[SourceLine, ...] = ()
+    # For a text: the size in bytes and the bits of each argument that is not a tensor.
+    numbers: tuple[tuple[int, int], ...] = ()
 
     @property
     def is_built(self) -> bool:
@@ -58,6 +60,12 @@ class Handwritten(NamedTuple):
 
 def handwritten_in(uops: Iterable[UOp]) -> Handwritten | None:
     return next((uop.arg for uop in uops if isinstance(uop.arg, Handwritten)), None)
+
+
+def handwritten_of(call: UOp) -> Handwritten | None:
+    """The kernel that a CALL launches, if it was written by hand."""
+    is_program = call.op is Ops.CALL and call.src[0].op is Ops.PROGRAM and len(call.src[0].src) > 1
+    return handwritten_in(call.src[0].src[1].src) if is_program else None
 
 
 def is_assembly(uops: Sequence[UOp]) -> bool:

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 
 from asmgen.compiler.ir import Buffer, Kernel, Operand, Space, ops
 from asmgen.compiler.ir.construction import KernelBuilder, Region, Variable
+from asmgen.compiler.limits import Shape
 from asmgen.compiler.passes.uniformity import divergent_barriers
 from asmgen.frontend.handwritten.lines import SourceLine, current_line, mistake
+from asmgen.frontend.handwritten.warps import split_shuffles
 from asmgen.frontend.lowering.arithmetic import LoweringError
 
 
@@ -23,6 +25,7 @@ class Draft:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         self._builder = KernelBuilder(kernel)
+        self._bounds: dict[object, Operand] = {}
         self.scopes = [Scope(current_line())]
         # The lines of the conditions that no `with` has entered yet.
         self.unentered: list[SourceLine] = []
@@ -53,6 +56,8 @@ class Draft:
     def close(self, scope: Scope, region: Region, again: Operand | None = None) -> None:
         """End `scope`, with phis for only the variables that it has changed."""
         self._leave(scope)
+        if region.bound is not None:
+            self._bounds[region.loop] = region.bound
         builder = self._builder
         builder.source = scope.line
         idle: dict[Operand, Operand] = {}
@@ -70,7 +75,7 @@ class Draft:
         region.skipped = {x: old for x, old in region.skipped.items() if x.value is not old}
         builder.close(region, again and idle.get(again, again))
 
-    def finish(self) -> Kernel:
+    def finish(self, grid: Shape, block: Shape) -> Kernel:
         for line in self.unentered:
             raise line.error("`when` needs `with` before it; an `if` would always be true")
         self._leave(self.scopes[0])
@@ -88,7 +93,13 @@ class Draft:
                 "all threads of a block must reach a barrier, but this one is in a loop or under a "
                 "condition that depends on the thread"
             )
-        # That analysis has left its marks, which are the pipeline's to make.
+        for shuffle in split_shuffles(kernel, grid, block, self._bounds):
+            assert isinstance(shuffle.source, SourceLine)
+            raise shuffle.source.error(
+                "all lanes of a warp must reach a shuffle, but this one is in a loop or under a "
+                "condition at which they part ways. Move it out, and give idle lanes a value of 0"
+            )
+        # The analysis of barriers has left its marks, which are the pipeline's to make.
         for instruction in kernel.instructions:
             for output in instruction.outputs:
                 output.uniform = False
@@ -96,4 +107,6 @@ class Draft:
 
     def _leave(self, scope: Scope) -> None:
         if (innermost := self.scopes.pop()) is not scope:
-            raise innermost.line.error("Python left this loop before its end, as by `break`")
+            raise innermost.line.error(
+                "Python left this loop before its end, as by `break` or `return`"
+            )

@@ -17,7 +17,7 @@ import contextlib
 import math
 import numbers
 from collections.abc import Callable, Iterator, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, NoReturn, TypeVar
 
 from tinygrad.dtype import DType, dtypes
 
@@ -25,9 +25,10 @@ from asmgen.compiler.ir import I32, Axis, Buffer, Kernel, Opcode, Space, ops
 from asmgen.compiler.limits import Shape
 from asmgen.compiler.machine import WIDEST_ACCESS
 from asmgen.frontend.handwritten.arrays import Array
+from asmgen.frontend.handwritten.blocks import Block
 from asmgen.frontend.handwritten.carrier import TensorType
 from asmgen.frontend.handwritten.draft import Draft, Scope
-from asmgen.frontend.handwritten.lines import Block, SourceLine, mistake
+from asmgen.frontend.handwritten.lines import SourceLine, current_line, is_in_for_statement, mistake
 from asmgen.frontend.handwritten.values import (
     Number,
     Value,
@@ -47,6 +48,32 @@ class Axes(NamedTuple, Generic[_Item]):
     x: _Item
     y: _Item
     z: _Item
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, tuple):  # Python would say False, for every thread.
+            raise mistake("this has three axes; choose one, as with `.x`")
+        return tuple(self) == other
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+
+class Loop(Generic[_Item]):
+    """For a `for` statement, to which it gives one item that stands for those of all trips."""
+
+    def __init__(self, trip: Callable[[Block], Iterator[_Item]], condition: object = None) -> None:
+        self._trip, self._condition = trip, condition
+
+    def __iter__(self) -> Iterator[_Item]:
+        if not is_in_for_statement():
+            self.__bool__()
+        return self._trip(Block(self._condition))
+
+    def __bool__(self) -> NoReturn:
+        raise mistake(
+            "a loop of the kernel must come straight after the `in` of a `for` statement. "
+            "`while`, `enumerate`, `zip` or a comprehension would see only one trip"
+        )
 
 
 class Thread:
@@ -75,9 +102,9 @@ class Thread:
 
     def range(
         self, start: Value | int, stop: Value | int | None = None, step: int = 1
-    ) -> Iterator[Value]:
+    ) -> Loop[Value]:
         """A loop of the kernel, for a `for` statement. Python's own `range` unrolls."""
-        draft, block = self._draft, Block()
+        draft = self._draft
         start, stop = (0, start) if stop is None else (start, stop)
         if not isinstance(step, numbers.Integral) or not step:
             raise mistake("the step of a range must be a Python int other than 0")
@@ -88,32 +115,46 @@ class Thread:
         is_from_zero = isinstance(start, int) and start == 0
         distance = start - stop if step < 0 else stop if is_from_zero else stop - start
         trips = value_of(draft, distance if step in (1, -1) else _rounded_up(distance, abs(step)))
-        with draft.building() as builder:
-            region = builder.open_loop("loop", trips.operand, draft.variables)
-        with self._inside(block, is_loop=True) as scope:
-            counter = Value(draft, region.counter, trips.dtype)
-            counter = counter if step == 1 else counter * step
-            yield counter if is_from_zero else counter + start
-        draft.close(scope, region)
 
-    def while_(self, condition: Callable[[], Number]) -> Iterator[None]:
+        def trip(block: Block) -> Iterator[Value]:
+            with draft.building() as builder:
+                region = builder.open_loop("loop", trips.operand, draft.variables)
+            with self._inside(block) as scope:
+                counter = Value(draft, region.counter, trips.dtype)
+                counter = counter if step == 1 else counter * step
+                yield counter if is_from_zero else counter + start
+            draft.close(scope, region)
+
+        return Loop(trip)
+
+    def while_(self, condition: Callable[[], Number]) -> Loop[None]:
         """A loop for a `for` statement, which goes on while the function `condition` is true."""
-        draft, block = self._draft, Block()
+        draft = self._draft
         if not callable(condition):
             raise mistake("the condition is tested before each trip, so write `lambda: ...`")
-        with self._when(condition(), block):
-            with draft.building() as builder:
-                region = builder.open_loop("loop", None, draft.variables)
-            with self._inside(block, is_loop=True) as scope:
-                yield
-                again = condition_of(draft, condition())
-            draft.close(scope, region, again)
+
+        def trip(block: Block) -> Iterator[None]:
+            with self._guarded(condition(), block):
+                with draft.building() as builder:
+                    region = builder.open_loop("loop", None, draft.variables)
+                with self._inside(block) as scope:
+                    yield
+                    again = condition_of(draft, condition())
+                draft.close(scope, region, again)
+
+        return Loop(trip, condition)
 
     def when(self, condition: Number) -> contextlib.AbstractContextManager[None]:
         """For a `with` statement, whose body only the threads with a true `condition` run."""
-        block = Block()
-        self._draft.unentered.append(block.line)
-        return self._when(condition, block)
+        self._draft.unentered.append(line := current_line())
+
+        @contextlib.contextmanager
+        def enter() -> Iterator[None]:
+            self._draft.unentered.remove(line)
+            with self._guarded(condition, Block()):
+                yield
+
+        return enter()
 
     def barrier(self) -> None:
         """Wait for all threads of the block. After it, each sees what the others have stored."""
@@ -134,28 +175,19 @@ class Thread:
         return Value(self._draft, operand, value.dtype)
 
     @contextlib.contextmanager
-    def _when(self, condition: Number, block: Block) -> Iterator[None]:
+    def _guarded(self, condition: Number, block: Block) -> Iterator[None]:
         draft, test = self._draft, condition_of(self._draft, condition)
-        if block.line in draft.unentered:
-            draft.unentered.remove(block.line)
         with draft.building() as builder:
             region = builder.open_if("when", test, draft.variables)
-        with self._inside(block, is_loop=False) as scope:
+        with self._inside(block) as scope:
             yield
         draft.close(scope, region)
 
     @contextlib.contextmanager
-    def _inside(self, block: Block, *, is_loop: bool) -> Iterator[Scope]:
+    def _inside(self, block: Block) -> Iterator[Scope]:
         self._draft.scopes.append(scope := Scope(block.line))
         yield scope
-        for name, value, line in block.rebound_names():
-            # A value from under a condition is refused where it is used after that.
-            if isinstance(value, numbers.Real) or (is_loop and isinstance(value, Value)):
-                raise line.error(
-                    f"Python runs this line once, whatever the threads do, so they cannot change "
-                    f"`{name}` this way. Make it a `variable` before line {block.line.number}, and "
-                    "change it with `set` or `+=`"
-                )
+        block.check_end()
 
     def _indices(self, op: Opcode, sizes: Shape) -> Axes[Value]:
         values = [value_of(self._draft, 0)] * len(Axis)
@@ -198,4 +230,4 @@ def build(
     passed = [declared(each) if isinstance(each, TensorType) else each for each in arguments]
     if function(Thread(draft, grid, block), *passed) is not None:
         raise line.error("a kernel's function returns nothing: it stores its results in a tensor")
-    return draft.finish()
+    return draft.finish(grid, block)

@@ -19,7 +19,7 @@ from tinygrad.uop import Ops
 
 from asmgen.compiler.ir import Operand, construction, ops
 from asmgen.frontend.handwritten.draft import Draft
-from asmgen.frontend.handwritten.lines import mistake
+from asmgen.frontend.handwritten.lines import mistake, names_in_use
 from asmgen.frontend.lowering import arithmetic
 from asmgen.frontend.lowering.arithmetic import ELEMENTS, element_of
 
@@ -29,6 +29,8 @@ _COMPARISONS = (Ops.CMPLT, Ops.CMPEQ, Ops.CMPNE)
 def _operator(op: Ops, *, is_swapped: bool = False) -> Callable[[Value, Number], Value]:
     def apply(self: Value, other: Number) -> Value:
         a, b = self._beside(other)
+        if a.dtype == dtypes.bool and op in (Ops.ADD, Ops.SUB):  # They count, as in Python and C.
+            a, b = a.cast(dtypes.int32), b.cast(dtypes.int32)
         return b._apply(op, a) if is_swapped else a._apply(op, b)
 
     return apply
@@ -50,9 +52,13 @@ class Value:
         self._cell = construction.Variable(operand)
 
     @property
+    def is_in_scope(self) -> bool:
+        return self._scope in self._draft.scopes
+
+    @property
     def operand(self) -> Operand:
         """The register or constant of the IR."""
-        if self._draft.scopes and self._scope not in self._draft.scopes:
+        if self._draft.scopes and not self.is_in_scope:
             raise mistake(
                 f"this uses a value that was made in the block at line {self._scope.line.number}, "
                 "which has ended. Make a `variable` before that block, and change it inside with "
@@ -125,7 +131,7 @@ class Value:
         return b <= a
 
     def __neg__(self) -> Value:
-        return self._apply(Ops.NEG)
+        return 0 - self if self.dtype == dtypes.bool else self._apply(Ops.NEG)
 
     def __invert__(self) -> Value:
         if self.dtype != dtypes.bool:
@@ -173,6 +179,8 @@ class Value:
         """This and `other` in one type."""
         second = value_of(self._draft, other, None if self._is_lower_than(other) else self.dtype)
         dtype = least_upper_dtype(self.dtype, second.dtype)
+        if dtype not in ELEMENTS:
+            raise mistake(f"no type holds both {self.dtype} and {second.dtype}; `cast` one of them")
         return self.cast(dtype), second.cast(dtype)
 
     def _is_lower_than(self, other: Number) -> bool:
@@ -230,6 +238,11 @@ class Variable(Value):
 
     def set(self, value: Number) -> None:
         self.operand  # noqa: B018  It must be in scope.
+        if len(names := names_in_use(self)) > 1:
+            raise mistake(
+                f"`{names[0]}` and `{names[1]}` are one variable, so this would change both. "
+                "Neither `=` nor `[...] * n` copies one; call `variable` for each"
+            )
         self._cell.value = assigned(self._draft, value, self.dtype)
 
     __iadd__, __isub__ = _in_place(Value.__add__), _in_place(Value.__sub__)

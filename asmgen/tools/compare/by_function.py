@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from asmgen.bridge import replay
 from asmgen.bridge.references import Reference
 from asmgen.errors import LimitError, SimulatorFaultError, VerificationError
 from asmgen.frontend.buffers import Buffers
@@ -43,7 +42,7 @@ class FunctionTrial(Trial):
 
     def run(self) -> None:
         try:
-            ours = self._run_checked()
+            ours = self._run_handwritten()
         except (SimulatorFaultError, VerificationError, LimitError) as error:
             if self.occasion != "made up":  # The kernel may not be meant for such inputs.
                 self.verdict.mismatch = str(error)
@@ -69,16 +68,6 @@ class FunctionTrial(Trial):
                 least = -3 if (each.numbers(self.inputs, slice(None)) < 0).any() else 1
                 _fill(inputs, each, generator.integers(least, 4, each.length))
             yield inputs
-
-    def _run_checked(self) -> Buffers:
-        """First under the sanitizer, even if there is a GPU."""
-        kernel, self.is_checked = self.kernel, True
-        if kernel.edit is not None:
-            kernel.edit.check_rules()
-        outcome = self.bench.simulator.run(kernel.program, kernel, self.inputs, is_checked=True)
-        if self.is_on_gpu:
-            outcome = replay.run(kernel.device, kernel.program, kernel, self.inputs)
-        return outcome.buffers
 
     @functools.cached_property
     def _results(self) -> dict[int, Array | None]:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from asmgen.errors import ConfigurationError
+from asmgen.errors import ConfigurationError, VerificationError
 from asmgen.frontend.buffers import Buffers
+from asmgen.frontend.handwritten.carrier import handwritten_in
 from asmgen.frontend.reference import reference_source
 from asmgen.tools.capture import CapturedKernel, Program, capture
 from asmgen.tools.compare import figures, host
@@ -86,6 +87,9 @@ class Session:
         if key not in self._figures:
             self._measure(key, inputs, can_run=can_run)
         self._save_reproducer(examination)
+        if not can_run and kernel.edit is None and handwritten_in(kernel.uops):
+            # Nothing can run in its place, and the program's own launch would have no time limit.
+            raise VerificationError(f"{kernel.name} cannot be launched")
         kernel.follows_launches = examination.row.mismatch is None
         if isinstance(lone := self._lone, Examination) and lone.row.mismatch is None:
             try:

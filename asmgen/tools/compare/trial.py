@@ -10,6 +10,7 @@ from asmgen.bridge import replay
 from asmgen.errors import LimitError, SimulatorFaultError, VerificationError
 from asmgen.frontend.buffers import Buffers
 from asmgen.frontend.exact.evaluator import Evaluation
+from asmgen.frontend.handwritten.carrier import handwritten_in
 from asmgen.settings import Settings
 from asmgen.simulator.runtime.deadline import time_limit
 from asmgen.tools.capture import CapturedKernel
@@ -19,6 +20,8 @@ from asmgen.tools.compare.judge import Judge, Verdict
 
 # An edit counts as endless after a few seconds and many times the generated kernel's own time.
 _LEAST_SECONDS, _SLOWDOWN = 3, 30
+# A hand-written kernel has no such yardstick, and gets the time for a product of its tensors' size.
+_LEAST_OWN_SECONDS, _OWN_SECONDS_PER_STEP = 10, 2e-8
 # The same for the C, which has one thread: a time for each operation of each of the GPU's.
 _LEAST_C_SECONDS, _C_SECONDS_PER_OPERATION = 20, 1e-7
 
@@ -56,7 +59,7 @@ class Trial:
     is_telling: bool = False
     # Why there is no C, if there is none.
     missing_reference: str | None = None
-    # The time that an edit was given, and whether it was under the sanitizer.
+    # The time that hand-written code was given, and whether it was under the sanitizer.
     seconds: float | None = None
     is_checked: bool = False
 
@@ -77,7 +80,7 @@ class Trial:
             ours, unedited = self._run_ours()
         except (SimulatorFaultError, VerificationError, LimitError) as error:
             # Made-up inputs on which the generated kernel faults are not fit for it.
-            if self.occasion != "made up" or self.seconds is not None:
+            if self.occasion != "made up" or (self.kernel.edit and self.seconds is not None):
                 self.verdict.mismatch = str(error)
             return
         self.has_run = True
@@ -105,10 +108,25 @@ class Trial:
                 for x in (kernel, kernel.as_generated())
             )
             return ours.buffers, unedited.buffers
+        if handwritten_in(kernel.uops):
+            return self._run_handwritten(), None
         if self.is_on_gpu or replay.is_simulated(kernel.device):
             return replay.run(kernel.device, kernel.program, kernel, inputs).buffers, None
         outcome = self.bench.simulator.run(kernel.program, kernel, inputs, is_checked=False)
         return outcome.buffers, None
+
+    def _run_handwritten(self) -> Buffers:
+        """First under the sanitizer and a time limit, even if there is a GPU."""
+        kernel, self.is_checked = self.kernel, True
+        if kernel.edit is not None:
+            kernel.edit.check_rules()
+        work = sum(each.length for each in kernel.parameters) ** 1.5
+        self.seconds = round(_LEAST_OWN_SECONDS + work * _OWN_SECONDS_PER_STEP)
+        with time_limit(self.seconds):
+            outcome = self.bench.simulator.run(kernel.program, kernel, self.inputs, is_checked=True)
+        if self.is_on_gpu:
+            outcome = replay.run(kernel.device, kernel.program, kernel, self.inputs)
+        return outcome.buffers
 
     def _screen_edit(self) -> tuple[Buffers, Buffers]:
         """Try an edit where a fault or an endless loop does no harm.

@@ -59,12 +59,14 @@ def test_functions_and_mixed_types(each_target):
         values = [x.sqrt(), x.exp(), x.log(), x.sin(), x / n, n / 4, 1 / n, n * 0.5, x.minimum(n)]
         values += [n.minimum(3), (n > 4).where(1, x), (n > 4).where(2, 0.5), x.cast(dtypes.int32)]
         values += [(n > 4) + 1, x.bitcast(dtypes.uint32) >> 23, np.float32(2) * x]
+        values += [(n > 2) + (n > 4), (n > 4) - (n > 2), -(n > 4)]
         for row, value in enumerate(values):
             out[row, thread.index.x] = value
 
     expected = [np.sqrt(x), np.exp(x), np.log(x), np.sin(x), x / n, n / 4, 1 / n, n * 0.5]
     expected += [np.minimum(x, n), np.minimum(n, 3), np.where(n > 4, 1, x), np.where(n > 4, 2, 0.5)]
     expected += [np.trunc(x), (n > 4) + 1, x.view("I") >> 23, 2 * x]
+    expected += [1 * (n > 2) + (n > 4), 1 * (n > 4) - (n > 2), -1 * (n > 4)]
     out, *_ = launch(apply, np.zeros((len(expected), 32), "f"), x, n)
     np.testing.assert_allclose(out, expected, rtol=1e-6, atol=1e-7)
 
@@ -137,18 +139,14 @@ def test_a_shuffle_takes_any_mask(each_target, dtype):
     np.testing.assert_array_equal(out, [x[np.arange(64) ^ mask] for mask in (0, 1, 21, 31)])
 
 
-def test_other_arguments_are_constants_and_each_set_is_built_once():
-    builds = []
-
-    def scale(thread, out, factor, x):
-        builds.append(factor)
-        out[thread.index.x] = x[thread.index.x] * factor
+def test_each_call_sees_its_arguments_and_its_closure_as_they_are():
+    def scale(thread, out, factors, x):
+        out[thread.index.x] = x[thread.index.x] * factors[0] + offset
 
     function = asmgen.kernel(scale, grid=1, block=lambda out, *_: out.shape[0])
-    for factor in (2, 3, 2):
-        out, _ = function(Tensor.empty(2), factor, Tensor([1.0, 5.0]))
-        assert out.tolist() == [factor, 5 * factor]
-    assert builds == [2, 3]
+    for factor, offset in ((2, 0), (3, 0), (3, 1)):
+        out, _ = function(Tensor.empty(2), [factor], Tensor([1.0, 5.0]))
+        assert out.tolist() == [factor + offset, 5 * factor + offset]
 
 
 def test_views_expressions_and_constants_may_be_passed():
