@@ -181,3 +181,20 @@ def test_reductions_and_matches_of_half_warps():
     assert per_thread(start + "redux.sync.max.s32 %r0, %r2, %r1;") == [-5] * 16 + [11] * 16
     matches = per_thread("rem.u32 %r2, %thread, 3; match.any.sync.b32 %r0, %r2, -1;", block=6)
     assert matches == [0b001001, 0b010010, 0b100100] * 2
+
+
+def test_matrix_multiply_of_nibbles():
+    """In this shape, lane i has the i-th eight elements of A and of B's transpose."""
+    random = np.random.default_rng(0)
+    a, b = random.integers(-8, 8, (8, 32)), random.integers(0, 16, (8, 32))
+    words = [((x.reshape(32, 8) & 15) << 4 * np.arange(8)).sum(1).astype("u4") for x in (a, b)]
+    arrays = [*(each[:, None] for each in words), np.ones((32, 2), "i4")]
+    result = multiply("m8n8k32.row.col.s32.s4.u4.s32", arrays)
+    np.testing.assert_array_equal(result.reshape(8, 8), a @ b.T + 1)
+
+
+def test_a_fragment_is_transposed():
+    tile = np.arange(64, dtype=np.uint16).reshape(8, 8)
+    body = """mad.wide.u32 %d0, %thread, 4, %buffer0; ld.global.u32 %r0, [%d0];
+    movmatrix.sync.aligned.m8n8.trans.b16 %r0, %r0; st.global.u32 [%d0], %r0;"""
+    np.testing.assert_array_equal(run(body, [tile], 1, 32)[0], tile.T)
