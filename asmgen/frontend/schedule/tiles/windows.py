@@ -14,6 +14,7 @@ Guarantees: the same values, give or take the order of the sum. As in the convol
 gaps between terms are now zeros that are multiplied, so an infinite weight makes NaN of them.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -33,6 +34,7 @@ from asmgen.frontend.schedule.nest import (
 )
 
 _LARGEST_TABLE = 1 << 22
+_STRIDES = (1, 2, 3, 4)
 _OPERATIONS = {
     **{Ops.ADD: np.add, Ops.MUL: np.multiply, Ops.FLOORDIV: np.floor_divide, Ops.FLOORMOD: np.mod},
     **{Ops.CMPLT: np.less, Ops.CMPNE: np.not_equal},
@@ -40,7 +42,7 @@ _OPERATIONS = {
 
 
 def sum_over_taps(kernel: UOp) -> UOp:
-    sums = (uop for uop in kernel.toposort() if _is_sum(uop) and is_guarded(uop.src[0]))
+    sums = (uop for uop in kernel.toposort() if _is_sum(uop) and uop.src[0].op is Ops.WHERE)
     changes = {old: new for old in sums if (new := _as_product(old)) is not None}
     return simplified(kernel.substitute(changes, walk=True)) if changes else kernel
 
@@ -50,29 +52,32 @@ def _is_sum(uop: UOp) -> bool:
 
 
 def _as_product(outer: UOp) -> UOp | None:
-    guard, inner, _ = outer.src[0].src
+    guard, inner = UOp.const(True), outer.src[0]
+    while is_guarded(inner) or (inner.op is Ops.WHERE and inner.src[2].is_invalid):
+        guard, inner = guard & inner.src[0], inner.src[1]
     while inner.op is Ops.CAST and dtypes.is_float(inner.dtype):  # A rounding that we can spare.
         inner = inner.src[0]
     if not _is_sum(inner) or inner.dtype != outer.dtype:
         return None
     product = inner.src[0].src[0] if inner.src[0].op is Ops.CAST else inner.src[0]
-    if product.op is not Ops.MUL or any(loads(each.src[1]) for each in loads(product)):
+    is_gather = any(loads(each.src[1]) for each in loads(product))
+    if product.op is not Ops.MUL or is_gather or loads(guard):
         return None
     clauses = list(guard.split_uop(Ops.AND))
     found = [_find_window(repeat, clauses, outer.src[1:]) for repeat in outer.src[1:]]
     if len(windows := [each for each in found if each is not None]) < len(found):
         return None
-    changes = {old: new for each in windows for old, new in _changes(each, outer, clauses).items()}
-    # The changes hold only within these bounds.
+    # `_in_taps` holds only within these bounds.
     bounds = ((each.place >= 0) & (each.place < each.places) for each in windows)
-    is_term = guard.substitute(changes, walk=True).uprod(*bounds)
+    is_term = _in_taps(guard, windows).uprod(*bounds)
     taps = [each.tap for each in windows]
 
     for weight, gradient in (product.src, product.src[::-1]):
-        weight = _remasked(weight, clauses, changes, UOp.const(True))
+        weight = _in_taps(_unguarded(weight, clauses), windows)
         is_free = all(axis in taps or axis not in is_term.ranges for axis in weight.ranges)
         if is_free and all(map(_is_in_bounds, loads(weight))):
-            gradient = _remasked(gradient, clauses, changes, is_term)
+            gradient = _in_taps(_unguarded(gradient, clauses), windows)
+            gradient = _with_masks(gradient, lambda mask: [mask, is_term])
             term = weight * is_term.where(gradient, gradient.const_like(0))
             return cast(UOp, term.cast(outer.dtype).reduce(*inner.src[1:], *taps, arg=Ops.ADD))
     return None
@@ -90,6 +95,15 @@ class _Window(NamedTuple):
     tap: UOp
     place: UOp
 
+    @property
+    def stand_in(self) -> UOp:
+        """The place as an axis, so that tinygrad's algebra knows its bounds."""
+        return _new_axis(self.repeat, 1, self.places)
+
+
+def _new_axis(old: UOp, number: int, length: int) -> UOp:
+    return old.replace(src=(UOp.const(length),), arg=(*old.arg[:-1], number, old.arg[-1]))
+
 
 def _find_window(repeat: UOp, clauses: list[UOp], repeats: tuple[UOp, ...]) -> _Window | None:
     for clause in clauses:
@@ -103,7 +117,7 @@ def _find_window(repeat: UOp, clauses: list[UOp], repeats: tuple[UOp, ...]) -> _
             continue
         if volume(position.ranges) > _LARGEST_TABLE:
             continue
-        tables = _tabulate(UOp.sink(*clauses), position)
+        tables = _tabulate(UOp.sink(*clauses), _grid(position))
         if clause not in tables or any(size.op is not Ops.CONST for size in sizes):
             continue
         period, places = (size.val for size in sizes)
@@ -112,59 +126,76 @@ def _find_window(repeat: UOp, clauses: list[UOp], repeats: tuple[UOp, ...]) -> _
         # Then each tap meets each pixel at most once, and in one of the repeats.
         is_once = 0 <= pixel.vmin <= pixel.vmax < length and places <= length < period
         if is_once and (taps - 1) * period + places <= extent(repeat) * length:
-            tap = repeat.replace(src=(UOp.const(taps),))
+            tap = _new_axis(repeat, 0, taps)
             place = folded(pixel - tap * (period % length))
             place = place % length if place.vmin + length < places else place
             return _Window(repeat, position, length, period, places, tap, place)
     return None
 
 
-def _changes(window: _Window, root: UOp, clauses: list[UOp]) -> dict[UOp, UOp]:
-    """How to say the indices of `root` in terms of the tap.
+def _in_taps(uop: UOp, windows: list[_Window]) -> UOp:
+    """`uop` in terms of the taps, where each place is within its bounds."""
+    # An index may mix the windows. Its part in one shows only when the other's has been folded.
+    for window in (*windows, *windows):
+        uop = folded(uop.substitute(_recognized(uop, window), walk=True))
+    for each in windows:  # What is left gets a repeat that is right, but slow.
+        repeat = (each.tap * each.period + each.stand_in) // each.length
+        uop = folded(uop.substitute({each.repeat: repeat})).substitute({each.stand_in: each.place})
+    return uop
+
+
+def _recognized(root: UOp, window: _Window) -> dict[UOp, UOp]:
+    """The parts of `root` that are a constant away from 0, the tap, or the place over a stride.
 
     tinygrad's algebra has often disguised `t // 31` beyond recognition. So this goes by values.
     """
-    tables = _tabulate(root, window.position)
-    taps, places = np.divmod(tables[window.position], window.period)
+    positions = _tabulate(window.position, grid := _grid(window.position))[window.position]
+    taps, places = np.divmod(positions, window.period)
     counts = (places < window.places) & (taps <= window.tap.vmax)
-    position = window.tap * window.period + window.place
-    # What is left over gets a repeat that is right, but slow.
-    changes = {window.repeat: position // window.length}
-    known = [(UOp.const(0), 0), (window.tap, taps), (window.place, places)]
+    axes = grid | {window.tap: taps, window.stand_in: places}
+    tables = _tabulate(root, {axis: values[counts] for axis, values in axes.items()})
+    forms = [UOp.const(0), window.tap, *(window.stand_in // stride for stride in _STRIDES)]
+    known = _tabulate(UOp.sink(*forms), tables)
+    changes = {}
     for uop, table in tables.items():
-        if window.repeat not in uop.ranges:
+        if window.repeat not in uop.ranges or not table.size:
             continue
-        if uop in clauses and table[taps <= window.tap.vmax].all():
+        if uop.dtype == dtypes.bool and table.all():
             changes[uop] = UOp.const(True)
-        for new, values in known if uop.dtype == dtypes.weakint else ():
-            if len(difference := np.unique((table - values)[counts])) == 1:
-                changes.setdefault(uop, new + int(difference[0]))
+        for form in forms if uop.dtype == dtypes.weakint else ():
+            if (difference := table - known[form]).min() == difference.max():
+                changes.setdefault(uop, form + int(difference[0]))
     return changes
 
 
-def _tabulate(root: UOp, position: UOp) -> dict[UOp, Array]:
-    """All the values of those parts of `root` that depend only on the axes of `position`."""
-    axes = [axis for axis in position.ranges if axis.src[0].op is Ops.CONST]
-    grid = np.indices([extent(axis) for axis in axes])
-    tables: dict[UOp, Array] = dict(zip(axes, grid, strict=True))
+def _grid(index: UOp) -> dict[UOp, Array]:
+    axes = [axis for axis in index.ranges if axis.src[0].op is Ops.CONST]
+    return dict(zip(axes, np.indices([extent(axis) for axis in axes]), strict=True))
+
+
+def _tabulate(root: UOp, axes: dict[UOp, Array]) -> dict[UOp, Array]:
+    """The values of those parts of `root` that depend only on `axes`."""
+    tables, shape = dict(axes), np.broadcast_shapes(*(each.shape for each in axes.values()))
     for uop in root.toposort():
         if uop.op is Ops.CONST and not uop.is_invalid:
-            tables[uop] = np.broadcast_to(uop.val, grid.shape[1:])
+            tables[uop] = np.broadcast_to(uop.val, shape)
         elif uop.op in _OPERATIONS and all(source in tables for source in uop.src):
             tables[uop] = _OPERATIONS[uop.op](*(tables[source] for source in uop.src))
     return tables
 
 
-def _remasked(value: UOp, clauses: list[UOp], changes: dict[UOp, UOp], mask: UOp) -> UOp:
-    """`value` in terms of the taps, with `mask` on its loads in place of the old guard."""
+def _unguarded(value: UOp, clauses: list[UOp]) -> UOp:
+    """`value` without the masks that its loads have from the guard."""
+    return _with_masks(value, lambda mask: [x for x in mask.split_uop(Ops.AND) if x not in clauses])
+
+
+def _with_masks(value: UOp, change: Callable[[UOp], list[UOp]]) -> UOp:
     accesses = {}
     for access in loads(value):
         buffer, index = access.src
-        kept = (each for each in index.get_valid().split_uop(Ops.AND) if each not in clauses)
-        is_valid = UOp.const(True).uprod(*kept).substitute(changes, walk=True) & mask
-        place = index.get_idx().substitute(changes, walk=True)
-        accesses[access] = buffer.index(folded(masked(place, is_valid)))
-    return cast(UOp, value.substitute(changes | accesses, walk=True))
+        mask = UOp.const(True).uprod(*change(index.get_valid()))
+        accesses[access] = buffer.index(masked(index.get_idx(), mask))
+    return cast(UOp, value.substitute(accesses, walk=True))
 
 
 def _is_in_bounds(access: UOp) -> bool:
