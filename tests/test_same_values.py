@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from tinygrad import Context, Tensor
 
 from tests.known_faults import load
@@ -36,12 +36,29 @@ def test_reductions_over_a_nan_are_as_in_c(length, each_chip):
     a = np.tile(np.arange(length, dtype=np.float32), (3, 1))
     a[0, 1] = a[1, 2] = a[2, -1] = np.nan
 
-    def reductions():
-        return [each(load(a), -1).tolist() for each in (Tensor.max, Tensor.argmax, Tensor.argmin)]
-
-    ours = reductions()
+    ours = load(a).max(-1).tolist()
     with Context(DEV="CPU"):
-        assert ours == reductions()
+        assert ours == load(a).max(-1).tolist()
+
+
+@pytest.mark.parametrize(("length", "dtype"), [(3, "float32"), (300, "float16")])
+def test_argmax_finds_the_first_nan(length, dtype, each_target):
+    a = np.tile(np.arange(length, dtype=dtype) % 7, (6, 1))
+    a[0, 0] = a[1, 1:] = a[2, -1] = a[3] = np.nan
+    a[2, 0], a[4] = np.inf, -np.inf
+    x = load(a)
+    assert_array_equal(x.argmax(-1).numpy(), a.argmax(-1))
+    assert_array_equal(x.argmin(0, keepdim=True).numpy(), a.argmin(0, keepdims=True))
+    assert x[1:].argmax().item() == a[1:].argmax()
+
+
+@pytest.mark.parametrize(("dtype", "error"), [*zip(FLOATS, [1e-3, 1e-5, 2e-13], strict=True)])
+def test_sinh_and_cosh_are_right_over_the_whole_range(dtype, error):
+    last = np.log(np.float64(np.finfo(dtype).max)) + 0.6
+    sizes = np.array([0, *np.geomspace(1e-7, last, 200), last + 0.2, np.inf, np.nan], dtype)
+    a = np.concatenate([sizes, -sizes])
+    results = Tensor.stack(load(a).sinh(), load(a).cosh()).numpy()
+    assert_allclose(results, np.stack([np.sinh(a), np.cosh(a)]), error, strict=True)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

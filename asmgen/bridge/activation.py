@@ -210,11 +210,11 @@ def _call_jit(original: Callable[..., Any], jit: Any, /, *arguments: Any, **name
     tensors = [each for each in items if isinstance(each, Tensor)]
     if not _is_in_use(each.device for each in tensors):
         return original(jit, *arguments, **named)
-    from asmgen.bridge.jit import call_without_replay, meets_own_state, views_as_buffers
+    from asmgen.bridge.jit import call_without_replay, can_replay, views_as_buffers
 
-    if jit.captured is not None and meets_own_state(tensors, jit.captured):
+    if not can_replay(jit, tensors):
         return call_without_replay(jit.fxn, arguments, named)
-    with views_as_buffers(tensors, jit.captured):
+    with views_as_buffers(jit, tensors):
         return original(jit, *arguments, **named)
 
 
@@ -222,19 +222,55 @@ def _update_tensors(
     original: Callable[..., None], changes: Any, /, *rest: Any, **named: Any
 ) -> None:
     if named.get("name") == "Embed View Assign" and _is_in_use(each.device for each in changes):
-        from asmgen.bridge.hazards import reach_every_view
+        from asmgen.bridge.views import reach_every_view
 
         changes = reach_every_view(changes)
     original(changes, *rest, **named)
 
 
-def _call_function(original: Callable[..., Any], tensor: Any, /, *rest: Any, **named: Any) -> Any:
-    if getattr(named.get("grad_fxn"), "__name__", None) == "_embedding_bwd":
-        device = tensor.device[0] if isinstance(tensor.device, tuple) else tensor.device
-        if device and _runs_our_code(device):
-            from asmgen.frontend.atomics import embedding_gradient
+def _is_ours(tensor: Any) -> bool:
+    device = tensor.device[0] if isinstance(tensor.device, tuple) else tensor.device
+    return bool(device) and _runs_our_code(device)
 
-            named["grad_fxn"] = embedding_gradient
+
+def _assign(original: Callable[..., Any], tensor: Any, /, *rest: Any, **named: Any) -> Any:
+    # Where there is no buffer to write, `assign` only gives the tensor a new value.
+    if _is_ours(tensor) and tensor.uop.has_buffer_identity():
+        return _write(original, tensor, *rest, **named)
+    return original(tensor, *rest, **named)
+
+
+def _write(original: Callable[..., Any], tensor: Any, /, *rest: Any, **named: Any) -> Any:
+    if not _is_ours(tensor):
+        return original(tensor, *rest, **named)
+    from asmgen.bridge.views import writing_through
+
+    with writing_through(tensor):
+        return original(tensor, *rest, **named)
+
+
+def _place_tensors(original: Callable[..., UOp], sink: UOp, *rest: Any, **named: Any) -> UOp:
+    if named.get("name") == "early transform tensor graph" and any(map(_is_ours, sink.src)):
+        from asmgen.bridge.views import read_views_first
+
+        sink = read_views_first(sink)
+    return original(sink, *rest, **named)
+
+
+def _operate(original: Callable[..., Any], tensor: Any, /, *rest: Any, **named: Any) -> Any:
+    """Use our operation of the same name."""
+    if not (_is_ours(tensor) and tensor.is_floating_point()):
+        return original(tensor, *rest, **named)
+    from asmgen.frontend import operations
+
+    return getattr(operations, original.__name__)(tensor, *rest, **named)
+
+
+def _call_function(original: Callable[..., Any], tensor: Any, /, *rest: Any, **named: Any) -> Any:
+    if getattr(named.get("grad_fxn"), "__name__", None) == "_embedding_bwd" and _is_ours(tensor):
+        from asmgen.frontend.atomics import embedding_gradient
+
+        named["grad_fxn"] = embedding_gradient
     return original(tensor, *rest, **named)
 
 
@@ -258,6 +294,12 @@ _WRAPPERS: dict[patches.Patch, Callable[..., Any]] = {
     patches.SCHEDULE_KERNEL: _schedule_kernel,
     patches.CALL_JIT: _call_jit,
     patches.UPDATE_TENSORS: _update_tensors,
+    patches.ASSIGN: _assign,
+    patches.SET_ITEM: _write,
+    patches.PLACE_TENSORS: _place_tensors,
+    patches.ARGMAX: _operate,
+    patches.SINH: _operate,
+    patches.COSH: _operate,
     patches.CALL_FUNCTION: _call_function,
     patches.DESCRIBE_PROGRAM: _describe_program,
 }

@@ -16,7 +16,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tinygrad.tensor import all_tensors
 from tinygrad.uop import Ops
 from tinygrad.uop.ops import UOp
 
@@ -27,21 +26,6 @@ _safe = weakref.WeakSet[UOp]()
 def read_before_writing(linear: UOp) -> UOp:
     """The schedule `linear`, with the copies that its kernels need."""
     return linear.replace(src=tuple(new for call in linear.src for new in _with_copies(call)))
-
-
-def reach_every_view(changes: dict[UOp, UOp]) -> dict[UOp, UOp]:
-    """Move a pending write from a reshaped buffer down to the tensor that was reshaped.
-
-    tinygrad stops at the first reshape. The view of `x[::2] = 0` starts with one, so `x` never
-    heard of the write, and it was lost.
-    """
-    ((node, written),) = changes.items()
-    in_use = {tensor.uop for reference in list(all_tensors) if (tensor := reference()) is not None}
-    anchor = node
-    while node.op is Ops.RESHAPE:
-        if (node := node.src[0]) in in_use:
-            anchor = node
-    return {anchor: anchor.after(*written.src[1:])}
 
 
 def new_buffer_like(buffer: UOp) -> UOp:

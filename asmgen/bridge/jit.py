@@ -4,35 +4,43 @@ It replays its kernels with each argument's buffer in the place of the one that 
 contiguous slice or a bit cast stays an expression on another tensor's buffer, even once realized.
 tinygrad then finds no buffer to replace, and reads the captured one for ever. So during a call,
 each such argument is a buffer of its own on the same memory, and writes go through.
+
+Gradients do not, and a replay could not move them to another slice's place. So the first call,
+which is not captured, differentiates through the views themselves. If the function then computes
+with the gradient of a tensor that was sliced, no later call is replayed.
 """
 
 import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tinygrad.engine.jit import CapturedJit, JitError, _copy_input
+from tinygrad.engine.jit import CapturedJit, JitError, _copy_input, _TinyJit
 from tinygrad.engine.realize import get_call_arg_uops, get_call_outs_ins
 from tinygrad.nn.state import get_parameters
-from tinygrad.tensor import Tensor
+from tinygrad.tensor import Tensor, _apply_map_to_tensors
 from tinygrad.uop import Ops
 from tinygrad.uop.ops import UOp
 
+from asmgen.bridge import patches
 from asmgen.bridge.guard import shards
 
 
 @contextlib.contextmanager
-def views_as_buffers(tensors: list[Tensor], captured: CapturedJit[object] | None) -> Iterator[None]:
+def views_as_buffers(jit: _TinyJit[object], tensors: list[Tensor]) -> Iterator[None]:
+    if jit.cnt == 0:
+        _realize_sliced(tensors)
     if pending := [tensor for tensor in tensors if _lacks_buffer(tensor)]:
         Tensor.realize(*pending)
-    swaps = []
+    swaps, views = [], {}
     for tensor in filter(_lacks_buffer, pending):
         base = _base(tensor)
-        stand_in = tensor.uop.substitute({base: _as_buffer(base, captured)})
-        swaps.append((tensor, tensor.uop, stand_in))
+        views[buffer := _as_buffer(base, jit.captured)] = base
+        swaps.append((tensor, tensor.uop, tensor.uop.substitute({base: buffer})))
     for tensor, _, stand_in in swaps:
         tensor.uop = stand_in
     try:
-        yield
+        with _gradients_through(views, jit) if views and jit.cnt == 0 else contextlib.nullcontext():
+            yield
     finally:
         # A view must hear of later writes to its tensor, and pass gradients on to it.
         for tensor, view, stand_in in swaps:
@@ -40,7 +48,52 @@ def views_as_buffers(tensors: list[Tensor], captured: CapturedJit[object] | None
                 tensor.uop = view
 
 
-def meets_own_state(tensors: list[Tensor], captured: CapturedJit[object]) -> bool:
+def can_replay(jit: _TinyJit[object], tensors: list[Tensor]) -> bool:
+    if vars(jit).get("asmgen_uses_sliced_gradient"):
+        return False
+    return jit.captured is None or not _meets_own_state(tensors, jit.captured)
+
+
+def _realize_sliced(tensors: list[Tensor]) -> None:
+    """A slice of data that is still on its way would become a copy, which no gradient leaves."""
+    sliced = [base.src[0].base for base in map(_base, tensors) if base.op is Ops.CONTIGUOUS]
+    for each in sliced:
+        if each.op in (Ops.COPY, Ops.AFTER) and isinstance(each.device, str):
+            Tensor(each).realize()
+
+
+@contextlib.contextmanager
+def _gradients_through(views: dict[UOp, UOp], jit: _TinyJit[object]) -> Iterator[None]:
+    """`views` has the view that each buffer stands for."""
+    sliced = {node for view in views.values() for node in view.backward_slice}
+    gradients: list[Tensor] = []
+
+    def backward(original: Callable[..., Tensor], *arguments: Any, **named: Any) -> Tensor:
+        _apply_map_to_tensors(views, name="restore views")
+        return original(*arguments, **named)
+
+    def gradient(original: Callable[..., Any], loss: Tensor, *targets: Tensor, **named: Any) -> Any:
+        _apply_map_to_tensors(views, name="restore views")
+        results = original(loss, *targets, **named)
+        pairs = zip(targets, results, strict=True)
+        gradients.extend(Tensor(result.uop) for target, result in pairs if target.uop in sliced)
+        return results
+
+    def schedule(original: Callable[..., Any], *tensors: Tensor) -> Any:
+        computed = UOp.sink(*(tensor.uop for tensor in tensors)).toposort()
+        if any(each.uop in computed for each in gradients):
+            vars(jit)["asmgen_uses_sliced_gradient"] = True
+        return original(*tensors)
+
+    with (
+        patches.JIT_BACKWARD.wrap(backward),
+        patches.JIT_GRADIENT.wrap(gradient),
+        patches.JIT_SCHEDULE.wrap(schedule),
+    ):
+        yield
+
+
+def _meets_own_state(tensors: list[Tensor], captured: CapturedJit[object]) -> bool:
     """Whether an argument shares memory with a tensor that the captured kernels update in place.
 
     They were ordered, and joined, for an argument that did not. So such a call cannot be replayed.

@@ -25,6 +25,7 @@ TINYGRAD_SERIES = "0.14"
 class When(enum.Enum):
     START_UP = "from `import tinygrad` on. It changes nothing until one of our names is asked for"
     IN_USE = "from the time that a target is first used"
+    FIRST_CALL = "during the first call of a TinyJit, if an argument is a view"
     EDITING = "from the first compilation under ASMGEN_DUMP or ASMGEN_OVERRIDE"
     CAPTURING = "while a command of ours runs the user's program"
     PROFILING = "while `asmgen profile` or `asmgen explain` runs the user's program"
@@ -89,7 +90,8 @@ _applied: list[Patch] = []
 
 def is_tool_at_work() -> bool:
     """Whether a tool has changed tinygrad for a while, to watch or to steer it."""
-    return any(each.when not in (When.START_UP, When.IN_USE, When.EDITING) for each in _applied)
+    ordinary = (When.START_UP, When.IN_USE, When.FIRST_CALL, When.EDITING)
+    return any(each.when not in ordinary for each in _applied)
 
 
 # fmt: off
@@ -114,6 +116,18 @@ CALL_JIT = Patch("tinygrad.engine.jit:_TinyJit.__call__", When.START_UP,
     "to make TinyJit follow arguments that are views")
 UPDATE_TENSORS = Patch("tinygrad.tensor:_apply_map_to_tensors", When.START_UP,
     "to keep a write through a reshaped view from being lost")
+ASSIGN = Patch("tinygrad.tensor:Tensor.assign", When.START_UP,
+    "to keep a write to all of a reshaped tensor from being lost")
+SET_ITEM = Patch("tinygrad.tensor:Tensor.__setitem__", When.START_UP,
+    "to keep a write through a view of an unrealized tensor from being lost")
+PLACE_TENSORS = Patch("tinygrad.tensor:graph_rewrite", When.START_UP,
+    "to read a contiguous view before its tensor is written")
+ARGMAX = Patch("tinygrad.tensor:Tensor.argmax", When.START_UP,
+    "to find the first NaN on our devices")
+SINH = Patch("tinygrad.tensor:Tensor.sinh", When.START_UP,
+    "to keep it from overflowing early, and from cancelling, on our devices")
+COSH = Patch("tinygrad.tensor:Tensor.cosh", When.START_UP,
+    "to keep it from overflowing early on our devices")
 CALL_FUNCTION = Patch("tinygrad.tensor:Tensor.call", When.START_UP,
     "to let an embedding's gradient use atomics on our devices")
 DESCRIBE_PROGRAM = Patch("tinygrad.uop.ops:ProgramInfo.from_sink", When.START_UP,
@@ -128,6 +142,14 @@ WRITE_BEAM_CACHE = Patch("tinygrad.codegen.opt.search:diskcache_put", When.IN_US
     "to store BEAM's findings under a key that covers our settings")
 PROGRAM_CACHE = Patch("tinygrad.engine.realize:to_program_cache", When.EDITING,
     "to dump each kernel, and to launch an edited copy in its place")
+
+# Applied by `jit`.
+JIT_BACKWARD = Patch("tinygrad.tensor:Tensor.backward", When.FIRST_CALL,
+    "to let gradients reach the tensor that an argument is a view of")
+JIT_GRADIENT = Patch("tinygrad.tensor:Tensor.gradient", When.FIRST_CALL,
+    "to note the gradients of the tensor that an argument is a view of")
+JIT_SCHEDULE = Patch("tinygrad.tensor:Tensor.linear_with_vars", When.FIRST_CALL,
+    "to notice that the function computes with such a gradient")
 
 # Applied by `capture`.
 PROGRAM_KEY = Patch("tinygrad.engine.realize:to_program_key", When.CAPTURING,

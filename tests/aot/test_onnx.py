@@ -89,6 +89,8 @@ CASES = {
     "mean of integers": single("ReduceMean", 13, integers(3, 4, dtype=np.int32), axes=[1]),
     "whole powers": single("Pow", 15, np.int64([3, -3, 0, 2]), np.int64([30, 5, 64, 62])),
     "asinh": single("Asinh", 9, np.float32([-1e4, -100, 0, 3, 1e30])),
+    "sinh": single("Sinh", 9, np.float32([-89, -1, 0, 0.01, 89, 90])),
+    "cosh": single("Cosh", 9, np.float32([-89, -1, 0, 0.01, 89, 90])),
     "norm of zeros": single("LpNormalization", 1, np.float32([[0, 0], [1, 2]])),
     "group norm 18": single(
         "GroupNormalization", 18, floats(2, 6, 3), floats(2), floats(2), num_groups=2

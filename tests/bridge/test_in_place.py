@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from tinygrad import Context, Device, TinyJit, Variable, nn
+from tinygrad import Context, Device, Tensor, TinyJit, Variable, nn
 from tinygrad.engine import realize
 from tinygrad.uop import Ops
 
@@ -128,6 +128,64 @@ def test_a_write_through_a_reshape(shape, statement):
     for each in (x, a):
         exec(statement, {"x": each})
     assert_array_equal(x.numpy(), a)
+
+
+@pytest.mark.parametrize("make", [load, Tensor], ids=["realized", "lazy"])
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "x.reshape(-1)[:] = 1",
+        "x[None][0] = 1",
+        "x.reshape(-1)[[1, 6]] = 1",
+        "x[0][1] = 50; x.T[1:][0] = 60",
+        "flat = x.reshape(-1); flat[:] = 1; flat[2:] += 2; flat[:] = flat * 3",
+        "row = x[1]; x.reshape(-1)[:] = 1; x[0] = row + 1",
+    ],
+)
+def test_a_write_to_a_view_reaches_its_tensor(statement, make):
+    a = ramp(3, 4)
+    x = make(a.copy())
+    for each in (x, a):
+        exec(statement, {"x": each})
+    assert_array_equal(x.numpy(), a)
+
+
+def test_a_write_to_a_view_spares_earlier_results_and_copies():
+    a = ramp(3, 4)
+    x = load(a.copy())
+    earlier = x + 1
+    x.flatten().assign(x.flatten() * 2)
+    Tensor.realize(x, earlier)
+    assert_array_equal(earlier.numpy(), a + 1)
+    doubled = x * 1.5
+    doubled.T.flatten()[1] = doubled.pad((1, 1))[1] = 99
+    assert_array_equal(doubled.numpy(), a * 3)
+
+
+def test_gradients_pass_a_write_to_a_view():
+    x = load(ramp(2, 2))
+    doubled = x * 2
+    doubled.T[0][1] = 0
+    assert doubled.sum().gradient(x)[0].tolist() == [[2, 2], [0, 2]]
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: x[1:].contiguous(),
+        lambda x: x[1:].contiguous().realize(),
+        lambda x: x[1:].bitcast("uint32").contiguous().bitcast("int32"),
+        lambda x: x[1:].to(f"{Device.DEFAULT}:1"),
+    ],
+    ids=["slice", "realized", "bit cast", "copy"],
+)
+def test_a_view_is_read_before_a_later_write(view):
+    a = ramp(4, 8, dtype=np.int32)
+    x = load(a.copy())
+    earlier = (view(x) + 1).contiguous() * 2
+    Tensor.realize(x.assign(x * 10), earlier)
+    assert_array_equal(earlier.numpy(), (a[1:] + 1) * 2)
+    assert_array_equal(x.numpy(), a * 10)
 
 
 def test_in_the_first_schedule_of_a_device_that_only_the_program_names():

@@ -74,6 +74,40 @@ def test_a_view_stays_a_view_of_its_tensor():
     assert (row.numpy() == 7).all()
 
 
+@pytest.mark.parametrize("make", [load, Tensor], ids=["realized", "lazy"])
+@pytest.mark.parametrize("is_explicit", [False, True])
+def test_gradients_reach_the_tensor_that_was_sliced(make, is_explicit):
+    x = make(A.copy())
+
+    @TinyJit
+    def step(row):
+        x.grad, loss = None, (row * row).sum() + x.sum()
+        if is_explicit:
+            return loss.gradient(x)[0] + 1
+        loss.backward()
+        return x.grad + 1
+
+    for i in range(4):
+        expected = np.full_like(A, 2)
+        expected[i] += 2 * A[i]
+        assert_array_equal(step(x[i].contiguous()).numpy(), expected)
+
+
+def test_training_on_slices_of_data_is_replayed():
+    data, weights, calls = load(A), load(A[0]), []
+
+    @TinyJit
+    def step(batch):
+        calls.append(None)
+        weights.grad = None
+        (batch * weights).sum().backward()
+        return weights.grad.clone()
+
+    for i in range(4):
+        assert_array_equal(step(data[i].contiguous()).numpy(), A[i])
+    assert len(calls) == 2
+
+
 @pytest.mark.parametrize("axis", [None, 1])
 def test_shards_are_followed_and_a_view_of_them_is_refused(axis):
     a, devices = ramp(4, 6), (Device.DEFAULT, f"{Device.DEFAULT}:1")
