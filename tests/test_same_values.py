@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from tinygrad import Context, Tensor
+from tinygrad import Context, Tensor, Variable
 
 from tests.known_faults import load
 from tests.programs import assert_same, edge_values
@@ -50,6 +50,8 @@ def test_argmax_finds_the_first_nan(length, dtype, each_target):
     assert_array_equal(x.argmax(-1).numpy(), a.argmax(-1))
     assert_array_equal(x.argmin(0, keepdim=True).numpy(), a.argmin(0, keepdims=True))
     assert x[1:].argmax().item() == a[1:].argmax()
+    part = x[:, : Variable("length", 1, length).bind(2)]
+    assert_array_equal(part.argmax(-1).numpy(), a[:, :2].argmax(-1))
 
 
 @pytest.mark.parametrize(("dtype", "error"), [*zip(FLOATS, [1e-3, 1e-5, 2e-13], strict=True)])

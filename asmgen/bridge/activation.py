@@ -234,9 +234,11 @@ def _is_ours(tensor: Any) -> bool:
 
 
 def _assign(original: Callable[..., Any], tensor: Any, /, *rest: Any, **named: Any) -> Any:
-    # Where there is no buffer to write, `assign` only gives the tensor a new value.
-    if _is_ours(tensor) and tensor.uop.has_buffer_identity():
-        return _write(original, tensor, *rest, **named)
+    if _is_ours(tensor):
+        from asmgen.bridge.views import shares_memory
+
+        if shares_memory(tensor.uop):
+            return _write(original, tensor, *rest, **named)
     return original(tensor, *rest, **named)
 
 

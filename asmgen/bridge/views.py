@@ -39,22 +39,29 @@ def writing_through(view: Tensor) -> Iterator[None]:
     yield
     if view.uop is before or (whole := _shown_by(before)) is None:
         return
-    if before.has_buffer_identity():
-        value = view.uop
-        if value.op is Ops.AFTER and value.src[0] is before and value.src[1].op is Ops.STORE:
-            value = value.src[1].src[1]
+    value = view.uop
+    if value.op is Ops.AFTER and value.src[0] is before and value.src[1].op is Ops.STORE:
+        value = value.src[1].src[1]
+    if _is_buffer(before):
         written = whole.after(whole.store(value.reshape(whole.shape)))
     else:
         # The gradient of a view puts each element back where it came from.
         value, is_shown = (
             compute_gradient(before, each, {whole})[whole]
-            for each in (view.uop, before.const_like(True, dtypes.bool))
+            for each in (value, before.const_like(True, dtypes.bool))
         )
         written = is_shown.where(value, whole)
+        if _is_host_data(whole):  # It was to get a buffer, which a later `assign` needs.
+            written = written.clone()
     view.uop = before
     for tensor in _tensors():
         if whole in _views_under(tensor.uop):
             tensor.uop = tensor.uop.substitute({whole: written}, walk=True)
+
+
+def shares_memory(view: UOp) -> bool:
+    """Whether `assign` would write to memory unnoticed. A result yet to be computed has none."""
+    return _is_buffer(view) or _is_host_data(view)
 
 
 def read_views_first(sink: UOp) -> UOp:
@@ -76,11 +83,21 @@ def read_views_first(sink: UOp) -> UOp:
             buffer = source.empty_like()
             copy = buffer.after(buffer.store(source))
             copies[node] = node.replace(src=(copy,)) if node.op is Ops.COPY else copy
-    return sink.substitute(copies, walk=True)
+    with_copies: UOp = sink.substitute(copies, walk=True)
+    return with_copies
 
 
 def _tensors() -> list[Tensor]:
     return [tensor for reference in list(all_tensors) if (tensor := reference()) is not None]
+
+
+def _is_buffer(node: UOp) -> bool:
+    """Whether it is all of one, in any shape."""
+    return bool(node.has_buffer_identity())  # type: ignore[no-untyped-call]
+
+
+def _is_host_data(node: UOp) -> bool:
+    return node.base.op is Ops.COPY and node.base.src[0].device in ("NPY", "PYTHON")
 
 
 def _shown_by(view: UOp) -> UOp | None:
@@ -103,7 +120,7 @@ def _is_view(node: UOp) -> bool:
     source = node.src[0]
     return (
         source.op not in GroupOp.Movement
-        or source.has_buffer_identity()
+        or _is_buffer(source)
         or source.squeeze().max_shape == node.squeeze().max_shape
         or source.contiguous_view() is not None
     )

@@ -21,7 +21,8 @@ def argmax(x: Tensor, axis: int | None = None, keepdim: bool = False) -> Tensor:
     is_largest = x == x.max(axis, keepdim=True)
     bonus = x.isnan().where(2 * bound, is_largest.where(bound, 0).cast(kind))
     best = (distance + bonus).max(axis, keepdim)
-    return (length + (best > 2 * bound).where(2 * bound - best, bound - best)).cast(dtypes.int32)
+    best_distance = best - (best > 2 * bound).where(2 * bound, bound)
+    return (-best_distance + length).cast(dtypes.int32)  # type: ignore[operator]
 
 
 def sinh(x: Tensor) -> Tensor:

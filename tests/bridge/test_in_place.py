@@ -136,6 +136,7 @@ def test_a_write_through_a_reshape(shape, statement):
     [
         "x.reshape(-1)[:] = 1",
         "x[None][0] = 1",
+        "flat = x.reshape(-1); flat += 1; row = x[1]; row *= 2",
         "x.reshape(-1)[[1, 6]] = 1",
         "x[0][1] = 50; x.T[1:][0] = 60",
         "flat = x.reshape(-1); flat[:] = 1; flat[2:] += 2; flat[:] = flat * 3",
