@@ -219,13 +219,28 @@ def _call_jit(original: Callable[..., Any], jit: Any, /, *arguments: Any, **name
 
 
 def _replay_jit(
-    original: Callable[..., Any], linear: UOp, var_vals: dict[str, int], *rest: Any, **named: Any
+    original: Callable[..., Any],
+    linear: UOp,
+    var_vals: dict[str, int] | None = None,
+    *rest: Any,
+    **named: Any,
 ) -> Any:
     if _has_own_kernels():
         from asmgen.bridge.kernel_calls import numbers_in
 
-        var_vals = var_vals | numbers_in(linear)
+        var_vals = numbers_in(linear) | (var_vals or {})
     return original(linear, var_vals, *rest, **named)
+
+
+def _return_from_jit(
+    original: Callable[..., Any], captured: Any, input_uops: list[UOp], var_vals: dict[str, int]
+) -> Any:
+    result = original(captured, input_uops, var_vals)
+    if _has_own_kernels():
+        from asmgen.bridge.kernel_calls import on_these_inputs
+
+        return on_these_inputs(result, captured, input_uops)
+    return result
 
 
 def _has_own_kernels() -> bool:
@@ -276,6 +291,7 @@ _WRAPPERS: dict[patches.Patch, Callable[..., Any]] = {
     patches.SCHEDULE_KERNEL: _schedule_kernel,
     patches.CALL_JIT: _call_jit,
     patches.REPLAY_JIT: _replay_jit,
+    patches.RETURN_FROM_JIT: _return_from_jit,
     patches.UPDATE_TENSORS: _update_tensors,
     patches.CALL_FUNCTION: _call_function,
     patches.DESCRIBE_PROGRAM: _describe_program,

@@ -1,7 +1,10 @@
-"""Makes tinygrad launch a hand-written kernel once, and with its numbers."""
+"""Makes tinygrad launch a hand-written kernel once, with its numbers, and on its own tensors."""
 
 import weakref
+from typing import Any
 
+from tinygrad.nn.state import get_parameters
+from tinygrad.tensor import Tensor
 from tinygrad.uop import Ops
 from tinygrad.uop.ops import UOp
 
@@ -33,3 +36,29 @@ def numbers_in(linear: UOp) -> dict[str, int]:
                 pairs = zip(call.src[0].arg.vars, kernel.numbers, strict=True)
                 found.update({variable.expr: bits for variable, (_, bits) in pairs})
     return _numbers[linear]
+
+
+def on_these_inputs(result: Any, captured: object, inputs: list[UOp]) -> Any:
+    """TinyJit always returns the tensors that it captured, and a kernel returns its arguments.
+
+    So an output that was passed in would be the capturing call's for ever.
+    """
+    if (returned := vars(captured).get("asmgen_returned")) is None:  # This is the capturing call.
+        returned = vars(captured)["asmgen_returned"] = {
+            id(tensor): (tensor.uop, inputs.index(tensor.uop.base))
+            for tensor in get_parameters(result)
+            if tensor.uop.base in inputs
+        }
+
+    def followed(thing: Any) -> Any:
+        if id(thing) in returned:
+            view, position = returned[id(thing)]
+            view = view.substitute({view.base: inputs[position]})
+            return thing if view is thing.uop else Tensor(view)
+        if isinstance(thing, dict):
+            return {key: followed(each) for key, each in thing.items()}
+        if isinstance(thing, list | tuple):
+            return getattr(thing, "_make", type(thing))(map(followed, thing))
+        return thing
+
+    return followed(result) if returned else result

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from tinygrad.device import Device
 from tinygrad.dtype import dtypes, strong_dtype
 from tinygrad.helpers import Context, Target, all_int
@@ -78,6 +79,8 @@ class KernelFunction:
 
     def __call__(self, *arguments: Any, grad_fxn: Callable[..., Any] | None = None) -> list[Tensor]:
         tensors = [each for each in arguments if isinstance(each, Tensor)]
+        if any(isinstance(each, np.ndarray) for each in arguments):
+            raise mistake("an argument must be a Tensor or a constant, not a NumPy array")
         device = _device_of(tensors)
         backend, target = _target_of(device)
         grid, block = (self._shape(kind, arguments) for kind in self._sizes)
@@ -95,6 +98,11 @@ class KernelFunction:
         program = program_of(made, buffers, [x.src[0].replace(op=Ops.PARAM) for x in scalars])
         remember(made, Reference(made, self._reference, passed) if self._reference else None)
         tensors = [_in_buffer(x, device, at in made.writes) for at, x in enumerate(tensors)]
+        if made.is_built and len({tensors[at].uop.buf_uop for at in made.writes}) < len(
+            made.writes
+        ):
+            # The passes take it that a store to one tensor leaves the others as they are.
+            raise mistake(f"{made.name} writes two tensors, and is given the same one for both")
         call = program.call(*(tensor.uop for tensor in tensors), *scalars, grad_fxn=grad_fxn)
         return [Tensor(tensor.uop.after(call)) for tensor in tensors]
 

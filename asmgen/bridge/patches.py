@@ -114,6 +114,8 @@ CALL_JIT = Patch("tinygrad.engine.jit:_TinyJit.__call__", When.START_UP,
     "to make TinyJit follow arguments that are views")
 REPLAY_JIT = Patch("tinygrad.engine.jit:run_linear", When.START_UP,
     "to pass a kernel that is given as text its numbers")
+RETURN_FROM_JIT = Patch("tinygrad.engine.jit:CapturedJit.__call__", When.START_UP,
+    "to return the argument that this call has written, and not the captured call's")
 UPDATE_TENSORS = Patch("tinygrad.tensor:_apply_map_to_tensors", When.START_UP,
     "to keep a write through a reshaped view from being lost, and a kernel from running twice")
 CALL_FUNCTION = Patch("tinygrad.tensor:Tensor.call", When.START_UP,

@@ -264,6 +264,15 @@ def test_a_kernel_runs_once_though_its_results_are_read_one_by_one():
     assert [each.item() for each in (a, later, b, x, a)] == [12, 124, 24, 2, 12]
 
 
+def test_tinyjit_returns_the_output_that_each_call_was_given():
+    def double(thread, out, x):
+        out[0, 1] = 2 * x[0]
+
+    jitted = TinyJit(asmgen.kernel(double, grid=1, block=1))
+    results = [jitted(Tensor([[n, 0]]), Tensor([n])) for n in range(4)]
+    assert [(out.tolist(), x.item()) for out, x in results] == [([[n, 2 * n]], n) for n in range(4)]
+
+
 def test_integer_parameters_are_exported(tmp_path):
     fill = asmgen.kernel(FILL, grid=1, block=1, name="fill")
     module = asmgen.export(lambda x: fill(x + 1, 7, -2)[0], np.zeros(4, "i"))

@@ -167,6 +167,7 @@ def copy(thread, out, x):
         ({"block": (64, 32)}, None, "has 2048 threads"),
         ({"outputs": [0]}, None, "only for a kernel that is given as text"),
         ({}, lambda x: [x], "must take the thread"),
+        ({}, lambda x: [x, x.numpy()], "a Tensor or a constant"),
         ({}, lambda x: [x, x.to("PYTHON")], "on one device"),
         ({}, lambda x: [x, x[: Variable("n", 1, 4).bind(2)]], "symbolic size"),
     ],
@@ -177,6 +178,15 @@ def test_a_wrong_launch_is_refused(options, arguments, cause):
         kernel = asmgen.kernel(copy, **{"grid": 1, "block": 4, **options})
         kernel(*(arguments(x) if arguments else (x, x)))
     assert str(error.value).startswith(f"{__file__}, line ")
+
+
+def test_one_tensor_cannot_be_two_outputs():
+    def fill(thread, a, b):
+        a[0], b[0] = 1, 2
+
+    x = Tensor.empty(4)
+    with pytest.raises(CompileError, match="the same one for both"):
+        asmgen.kernel(fill, grid=1, block=1)(x, x.reshape(2, 2))
 
 
 def test_another_device_is_refused():
