@@ -218,6 +218,35 @@ def _call_jit(original: Callable[..., Any], jit: Any, /, *arguments: Any, **name
         return original(jit, *arguments, **named)
 
 
+def _replay_jit(
+    original: Callable[..., Any],
+    linear: UOp,
+    var_vals: dict[str, int] | None = None,
+    *rest: Any,
+    **named: Any,
+) -> Any:
+    if _has_own_kernels():
+        from asmgen.bridge.kernel_calls import numbers_in
+
+        var_vals = numbers_in(linear) | (var_vals or {})
+    return original(linear, var_vals, *rest, **named)
+
+
+def _return_from_jit(
+    original: Callable[..., Any], captured: Any, input_uops: list[UOp], var_vals: dict[str, int]
+) -> Any:
+    result = original(captured, input_uops, var_vals)
+    if _has_own_kernels():
+        from asmgen.bridge.kernel_calls import on_these_inputs
+
+        return on_these_inputs(result, captured, input_uops)
+    return result
+
+
+def _has_own_kernels() -> bool:
+    return "asmgen.frontend.handwritten.carrier" in sys.modules
+
+
 def _update_tensors(
     original: Callable[..., None], changes: Any, /, *rest: Any, **named: Any
 ) -> None:
@@ -225,6 +254,10 @@ def _update_tensors(
         from asmgen.bridge.views import reach_every_view
 
         changes = reach_every_view(changes)
+    elif named.get("name") == "buffers" and _has_own_kernels():
+        from asmgen.bridge.kernel_calls import settle_every_result
+
+        changes = settle_every_result(changes)
     original(changes, *rest, **named)
 
 
@@ -295,6 +328,8 @@ _WRAPPERS: dict[patches.Patch, Callable[..., Any]] = {
     patches.REGROUP_LAUNCHES: _regroup_launches,
     patches.SCHEDULE_KERNEL: _schedule_kernel,
     patches.CALL_JIT: _call_jit,
+    patches.REPLAY_JIT: _replay_jit,
+    patches.RETURN_FROM_JIT: _return_from_jit,
     patches.UPDATE_TENSORS: _update_tensors,
     patches.ASSIGN: _assign,
     patches.SET_ITEM: _write,
