@@ -254,7 +254,8 @@ class _Text:
 def _bound(position: int, size: int, bits: int) -> UOp:
     """tinygrad passes an integer as a bound variable, which has one value for each name."""
     name = f"argument{position}_{size}_{bits}".replace("-", "m")
-    return UOp.variable(name, min(bits, 0), max(bits, 1), _INTEGERS[size]).bind(bits)
+    bound: UOp = UOp.variable(name, min(bits, 0), max(bits, 1), _INTEGERS[size]).bind(bits)
+    return bound
 
 
 def _bits(number: Any, parameter: EntryParameter) -> int | None:

@@ -305,6 +305,12 @@ def test_a_mistake_with_a_text(source, options, arguments, cause):
 
 
 @pytest.mark.parametrize("each_target", ["SIM+RDNA::gfx1100"], indirect=True)
+def test_rdna_text_takes_its_tensors_first(each_target):
+    with pytest.raises(CompileError, match="Move the numbers after them"):
+        asmgen.kernel(".amdhsa_kernel fill", grid=1, block=1)(7, Tensor.empty(4))
+
+
+@pytest.mark.parametrize("each_target", ["SIM+RDNA::gfx1100"], indirect=True)
 def test_rdna_text_must_obey_the_rules(each_target):
     text = "\n".join(line for line in as_text().split("\n") if "vmcnt" not in line)
     with pytest.raises(VerificationError, match="breaks the hardware's rules"):

@@ -72,6 +72,7 @@ class Array:
         raise mistake("a kernel reaches the elements by their indices, as in `x[i]`")
 
     __iter__ = __eq__ = __ne__ = _refuse
+    __hash__ = object.__hash__
 
     def __repr__(self) -> str:
         return f"<{self._buffer}: {self.dtype} {self.shape}>"

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from asmgen.compiler.ir import AssemblyInstruction, Constant, Kernel, Opcode, Operand, ops
+from asmgen.compiler.ir import AssemblyInstruction, Axis, Constant, Kernel, Opcode, Operand, ops
 from asmgen.compiler.limits import Shape
 from asmgen.frontend.shuffle import WARP_SIZE
 
@@ -44,9 +44,9 @@ def split_shuffles(
         return
     # Each array has a row for each warp of the two blocks, and a column for each lane.
     places = np.indices((2, *block[::-1]), np.int32).reshape(4, -1, WARP_SIZE)
-    known: dict[Operand, Any] = {}
+    known: dict[Operand | None, Any] = {}
 
-    def value(operand: Operand) -> Any:
+    def value(operand: Operand | None) -> Any:
         if not isinstance(operand, Constant) or operand.type.is_float:
             return known.get(operand)
         return np.array(
@@ -58,15 +58,15 @@ def split_shuffles(
     for instruction in kernel.instructions:
         op, inputs = instruction.op, [*map(value, instruction.inputs)]
         if op in (ops.THREAD_INDEX, ops.BLOCK_INDEX):
-            axis = int(instruction.detail)
+            axis = instruction.detail
+            assert isinstance(axis, Axis)
             index = places[3 - axis] if op is ops.THREAD_INDEX else places[0] * (grid[axis] - 1)
             known[instruction.outputs[0]] = index
         elif op in _FUNCTIONS and all(each is not None for each in inputs):
             with np.errstate(all="ignore"):
                 known[instruction.outputs[0]] = _FUNCTIONS[op](*inputs)
         elif op in ops.OPENERS:
-            bound = bounds.get(instruction.label)
-            count = inputs[0] if op is ops.IF else bound and value(bound)
+            count = inputs[0] if op is ops.IF else value(bounds.get(instruction.label))
             counts.append(None if count is None else np.maximum(count, 0))
         elif op in ops.CLOSERS:
             counts.pop()
