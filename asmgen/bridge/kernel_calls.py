@@ -49,16 +49,17 @@ def on_these_inputs(result: Any, captured: object, inputs: list[UOp]) -> Any:
             for tensor in get_parameters(result)
             if tensor.uop.base in inputs
         }
+    return _followed(result, returned, inputs) if returned else result
 
-    def followed(thing: Any) -> Any:
-        if id(thing) in returned:
-            view, position = returned[id(thing)]
-            view = view.substitute({view.base: inputs[position]})
-            return thing if view is thing.uop else Tensor(view)
-        if isinstance(thing, dict):
-            return {key: followed(each) for key, each in thing.items()}
-        if isinstance(thing, list | tuple):
-            return getattr(thing, "_make", type(thing))(map(followed, thing))
-        return thing
 
-    return followed(result) if returned else result
+def _followed(thing: Any, returned: dict[int, tuple[UOp, int]], inputs: list[UOp]) -> Any:
+    """Not a closure: one that calls itself is a cycle, and would keep the inputs' memory."""
+    if id(thing) in returned:
+        view, position = returned[id(thing)]
+        view = view.substitute({view.base: inputs[position]})
+        return thing if view is thing.uop else Tensor(view)
+    if isinstance(thing, dict):
+        return {key: _followed(each, returned, inputs) for key, each in thing.items()}
+    if isinstance(thing, list | tuple):
+        return getattr(thing, "_make", type(thing))(_followed(x, returned, inputs) for x in thing)
+    return thing

@@ -8,6 +8,7 @@ from asmgen.compiler.pipeline import CodeGenerator, Observer
 from asmgen.errors import CompileError, LimitError
 from asmgen.frontend.handwritten.carrier import handwritten_in, instructions_of
 from asmgen.frontend.lowering import lower
+from asmgen.frontend.lowering.kernels import MAX_UOPS
 
 
 class AssemblyLanguage(CodeGenerator):
@@ -15,7 +16,7 @@ class AssemblyLanguage(CodeGenerator):
 
     def compile(self, uops: list[UOp], observer: Observer | None = None) -> Kernel:
         """The finished instruction stream for `uops`."""
-        built = handwritten_in(uops)
+        built = handwritten_in(uops) if len(uops) <= MAX_UOPS else None  # Lowering refuses more.
         if built is None or not built.is_built:
             return self.run(lower(uops), observer)
         try:

@@ -14,6 +14,7 @@ from tests.course.lessons import COURSE
 REFERENCE = (COURSE.parent / "targets.md").read_text()
 # These come only to a target that sets one of the private hooks.
 PRIVATE_OPS = {"OFFSET", "TO_MINIFLOAT", "FROM_MINIFLOAT", "MMA", "SHUFFLE"}
+PRIVATE_OPS |= {"LOAD_MATRICES", "LOAD_TRANSPOSED", "SETTLE"}
 
 EDIT_AND_EXPLAIN = """
 import os, pathlib, sys

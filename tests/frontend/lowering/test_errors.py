@@ -149,8 +149,8 @@ def test_too_many_uops_are_refused_before_any_is_read():
 @pytest.mark.usefixtures("each_target")
 def test_too_much_shared_memory():
     program = Program(name="greedy")
-    program.store(program.array(20000, dtypes.int32, AddrSpace.LOCAL), 0, 1)
-    with pytest.raises(LimitError, match="kernel greedy needs 80000 bytes of shared memory"):
+    program.store(program.array(60000, dtypes.int32, AddrSpace.LOCAL), 0, 1)
+    with pytest.raises(LimitError, match="kernel greedy needs 240000 bytes of shared memory"):
         program.compile()
 
 
