@@ -35,11 +35,11 @@ def follow_settings(backend: Backend) -> None:
         if not _last_settings:
             patches.READ_BEAM_CACHE.wrap(_read_finding)
             patches.WRITE_BEAM_CACHE.wrap(_write_finding)
-        elif settings != _last_settings.get(backend, settings):
-            for key, program in list(to_program_cache.items()):
+        if settings != _last_settings.get(backend):
+            for key, program in list(to_program_cache.items()) if backend in _last_settings else ():
                 if _is_for(backend, program.arg.target.device, program.arg.target.renderer):
                     del to_program_cache[key]
-            # A worker keeps the environment that it started with.
+            # A worker keeps the environment that it started with, perhaps for another device.
             terminate_worker_pool()  # type: ignore[no-untyped-call]
         _last_settings[backend] = settings
 

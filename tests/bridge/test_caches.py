@@ -19,7 +19,7 @@ from asmgen import cache
 from asmgen.bridge import caches
 from asmgen.frontend.program import ProgramView
 from asmgen_targets.ptx.runtime.compiler import CubinCompiler, compiler_for
-from tests.bridge.process import python
+from tests.bridge.process import output_of, python
 from tests.ptx.runtime.test_compiler import EMPTY_KERNEL
 
 FINDING = [Opt(OptOps.UPCAST, 0, 2)]
@@ -101,6 +101,22 @@ def test_a_changed_setting_reaches_compiled_kernels_and_workers(monkeypatch):
         monkeypatch.setenv("ASMGEN_MAX_REGISTERS", "40")
         assert capped() == [True, True]
     terminate_worker_pool()
+
+
+@pytest.mark.slow
+def test_workers_that_began_for_another_target_get_todays_settings():
+    script = """
+        import os
+        from tinygrad import Context, Tensor
+        from tinygrad.engine.realize import lower_and_compile
+        for device in ("SIM+RDNA", "SIM+PTX"):
+            with Context(DEV=device):
+                linear = (Tensor.empty(3) + 41).schedule_linear(Tensor.empty(5) + 43)
+                texts = [call.src[0].src[2].arg for call in lower_and_compile(linear).src]
+            os.environ["ASMGEN_MAX_REGISTERS"] = "40"
+        print([".maxnreg 40" in text for text in texts])
+    """
+    assert output_of(python(script, PARALLEL="1")).strip() == "[True, True]"
 
 
 def test_a_cubin_is_linked_once_for_each_chip_from_any_thread(folder, monkeypatch):
