@@ -1,13 +1,16 @@
 """Judges a kernel that is built in Python: first by its results, then by the profile's counts."""
 
+import json
 import runpy
+import subprocess
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 from judge import UnsolvedError, expect, hint, settings
 from tinygrad import Tensor
 
 import asmgen
-from asmgen.tools.profile.session import Session
 
 
 def kernel_in(path):
@@ -28,14 +31,18 @@ def check_result(kernel, inputs, expected, device):
         expect(result, expected)
 
 
-def profile(kernel, *shapes):
-    """The figures of `asmgen profile --gpu h100 --dry-run --json`, as attributes."""
-    session = Session(runs_kernels=False)
+def profile(path, *shapes):
+    """What `asmgen profile` says of the kernel in a file, as attributes."""
+    command = [sys.executable, "-m", "asmgen", "profile", "--gpu", "h100", "--dry-run", "--json"]
     with settings("SIM+PTX"):
-        session.run(lambda: kernel(*map(Tensor.empty, shapes))[0], gpu="h100")
-    if len(kernels := session.profile().kernels) != 1:
+        done = subprocess.run(
+            [*command, __file__, path, json.dumps(shapes)], capture_output=True, text=True
+        )
+    if done.returncode:
+        raise UnsolvedError(done.stderr.strip())
+    if len(kernels := json.loads(done.stdout)["kernels"]) != 1:
         raise UnsolvedError(f"One launch is enough, and this takes {len(kernels)}.")
-    return kernels[0]
+    return SimpleNamespace(**kernels[0])
 
 
 def require(condition, complaint):
@@ -47,3 +54,7 @@ def require_coalescing(counts):
     sectors, fewest = counts.sectors_per_request, counts.fewest_sectors_per_request
     complaint = f"a request touches {sectors:.3g} sectors, where {fewest:.3g} would do."
     require(sectors <= 1.1 * fewest, complaint)
+
+
+if __name__ == "__main__":  # The script that `profile` profiles.
+    kernel_in(sys.argv[1])(*map(Tensor.empty, json.loads(sys.argv[2])))[0].realize()

@@ -11,7 +11,7 @@ def check(path):
     kernel, x, w = kernel_in(path), numbers(45, 70), numbers(37, 70, seed=1)
     for device in (PTX, RDNA):
         check_result(kernel, [x, w], x @ w.T, device)
-    counts = profile(kernel, *[(SIZE, SIZE)] * 3)
+    counts = profile(path, *[(SIZE, SIZE)] * 3)
     require_coalescing(counts)
     # Each row of a tile is one request: of two tiles in each step, and of the outputs.
     steps = SIZE // TILE

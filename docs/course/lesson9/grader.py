@@ -12,7 +12,7 @@ def check(path):
     for shape, device in (((131, 101), PTX), ((5, 7), RDNA)):
         x = numbers(*shape)
         check_result(kernel, [x], x.sum(1), device)
-    counts = profile(kernel, (ROWS,), (ROWS, COLUMNS))
+    counts = profile(path, (ROWS,), (ROWS, COLUMNS))
     require_coalescing(counts)
     requests, most = counts.global_requests / ROWS, COLUMNS // 32 + 1
     require(
