@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from tinygrad import dtypes
+from tinygrad import Context, dtypes
 
 from tests.frontend.lowering.test_minifloats import nearest, patterns
 from tests.fuzz.cases import Case
@@ -36,6 +36,12 @@ def test_random_programs_under_our_schedules(each_target):
 
 def test_random_products(each_target):
     run("products", 3, each_target)
+
+
+@pytest.mark.slow
+def test_a_wait_behind_more_loads_than_the_chip_counts():
+    with Context(DEV="SIM+RDNA::gfx1100"):
+        CHECKS["products"](Case(5872, (28, 15, 18)))
 
 
 def test_a_thread_past_the_edge_does_not_divide_by_a_length_that_may_be_0():

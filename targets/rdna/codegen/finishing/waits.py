@@ -30,7 +30,8 @@ from asmgen_targets.rdna.codegen.instructions import (
 
 _LOADS = (Unit.VECTOR_LOAD, Unit.LDS, Unit.SCALAR_LOAD)
 _MEMORY = (*_LOADS, Unit.VECTOR_STORE)
-_MOST_COUNTED = 63
+# A count of 63 is how RDNA3 spells no wait at all.
+_MOST_COUNTED = 62
 # So few instructions hide nothing of a load's delay, so one wait serves them all.
 _FORESIGHT = 16
 _RDNA4_WAITS = {
