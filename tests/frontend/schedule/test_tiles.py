@@ -207,7 +207,9 @@ def test_the_sanitizer_names_what_is_missing_from_the_loop(monkeypatch, device, 
         return kernel
 
     monkeypatch.setattr(language, "lower", lower_without)
-    with Context(DEV=device), pytest.raises(SimulatorFaultError, match=report):
+    with Context(DEV=device):
         use_facts(monkeypatch, multiprocessors=1, launch_terms=1 << 30)
-        a, b = pair(32, 512, 32, np.float16)
-        (Tensor(a) @ Tensor(b)).numpy()
+        a, b = (Tensor(each).realize() for each in pair(64, 512, 64, np.float16))
+        assert tiling_of((a @ b).float()).threads > 32  # One warp would need no barrier.
+        with pytest.raises(SimulatorFaultError, match=report):
+            (a @ b).numpy()
