@@ -7,9 +7,8 @@ from tests.course.lessons import Reader, excerpt, page_of, squeezed
 OUTPUT = ["kernel", "  a = load x", "  b = add a, 2", "  c = mul b, b", "  store c", "end"]
 
 
-@pytest.mark.parametrize(
-    "number", [*(pytest.param(number, marks=pytest.mark.slow) for number in range(1, 9)), 9, 10]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("number", range(1, 11))
 def test_a_lesson_can_be_followed(number, tmp_path):
     page = page_of(number).read_text()
     assert f"$ python check.py {number}  # fails" in page
