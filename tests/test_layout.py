@@ -3,7 +3,10 @@
 import ast
 import functools
 import graphlib
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -121,3 +124,14 @@ def test_only_the_tracer_the_profiler_and_the_builder_look_at_the_stack():
         "asmgen.bridge.tracing.frames",
         "asmgen.frontend.handwritten.lines",
     ]
+
+
+def test_a_program_that_merely_runs_imports_none_of_the_tools_libraries():
+    """They would slow every start, and that of each of tinygrad's compile workers."""
+    program = (
+        "import sys, asmgen; from tinygrad import Tensor; x = Tensor.empty(16, 16);"
+        "(x @ x).argmax().realize(); print(*sys.modules)"
+    )
+    environment = os.environ | {"DEV": "SIM+PTX", "PARALLEL": "0"}
+    imported = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    assert {"ml_dtypes", "onnx"}.isdisjoint(imported.split())

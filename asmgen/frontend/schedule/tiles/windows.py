@@ -15,14 +15,13 @@ gaps between terms are now zeros that are multiplied, so an infinite weight make
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from tinygrad.dtype import dtypes
 from tinygrad.uop import Ops
 from tinygrad.uop.ops import UOp
 
-from asmgen.frontend.numpy_types import Array
 from asmgen.frontend.schedule.nest import (
     extent,
     folded,
@@ -32,6 +31,8 @@ from asmgen.frontend.schedule.nest import (
     simplified,
     volume,
 )
+
+Array = np.ndarray[Any, Any]
 
 _LARGEST_TABLE = 1 << 22
 _STRIDES = (1, 2, 3, 4)
