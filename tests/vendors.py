@@ -12,6 +12,7 @@ from tinygrad.codegen import (
 )
 from tinygrad.codegen.late.linearizer import linearize
 
+from asmgen.frontend.hints import Lag
 from asmgen.frontend.program import ProgramView
 from tests.rdna.assembler.oracle import assert_same_as_llvm
 from tests.toolchain import ptxas
@@ -49,7 +50,7 @@ def assert_vendor_agrees_so_far():
     """The vendor's assembler agrees on each kernel in tinygrad's cache, on chips old and new.
 
     Lowering takes longer than all the rest, so the UOps are used again. They would differ between
-    chips only in their tensor cores, which the examples do not use.
+    chips only in their tensor cores, which the examples do not use, and in asynchronous copies.
     """
     renderer = Device.default.renderer
     if renderer.target.renderer != "ASMGEN":
@@ -61,7 +62,8 @@ def assert_vendor_agrees_so_far():
         language = type(renderer)(replace(renderer.target, arch=chip)).language()
         language.settings = replace(language.settings, check=False)
         for uops in kernels:
-            assert_vendor_agrees(language.render(uops), chip)
+            if chip != "sm_75" or not any(isinstance(uop.arg, Lag) for uop in uops):
+                assert_vendor_agrees(language.render(uops), chip)
 
 
 def capabilities(renderer, ast):
